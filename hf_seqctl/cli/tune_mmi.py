@@ -1,0 +1,93 @@
+"""Tune MMI weights by MERT, and save them as the model's defaults."""
+
+import argparse
+import hashlib
+import json
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from ..metrics import METRICS
+from ..mmi.methods import AntiLM, Bidi
+from ..mmi.reranking import Candidate, Lists
+from ..models.configuration_seqctl import SeqCtlConfig
+from ..models.modeling_seqctl import SeqCtlModel
+from . import options
+
+_DEFAULT_BEAMS = 10
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    tunable = [name for name, metric in METRICS.items() if metric.of_rows and "budgets" not in metric.needs]
+    parser.add_argument("--metric", default="bleu", choices=tunable, metavar="NAME", help=", ".join(tunable))
+    options.add_flag(parser, "output-dir", type=Path, help="where to save (default: the --model folder's settings)")
+    options.add_flag(parser, "n-best", type=Path, help="a file that keeps the N-best lists for later runs")
+    options.add_data_flags(parser, split="validation")
+    options.add_budget_flags(parser)
+    options.add_model_flags(parser)
+
+
+def _weights_stamp(name: str | None) -> list[Any]:
+    """A model's name and, for a folder, when its weights were written."""
+    files = sorted(Path(name).rglob("*.safetensors")) if name and Path(name).is_dir() else []
+    return [name, *(path.stat().st_mtime_ns for path in files)]
+
+
+def _lists(
+    arguments: argparse.Namespace, model: SeqCtlModel, sources: list[str], method: AntiLM | Bidi, search: dict[str, Any]
+) -> Lists:
+    """From the --n-best file if it was made from these models, sources and settings."""
+    from ..training.mmi_tuning import n_best_lists
+
+    second = method.to_dict()[method.model_field]
+    settings = {key: value for key, value in (model.config.generation_defaults | search).items() if key != "mmi"}
+    prompt = (model.config.prompt_prefix, model.config.prompt_suffix)
+    made_from = [_weights_stamp(arguments.model), _weights_stamp(second), method.to_dict(), prompt, settings, sources]
+    key = hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()
+    cache: Path | None = arguments.n_best
+    if cache and cache.exists():
+        saved = json.loads(cache.read_text(encoding="utf-8"))
+        if not isinstance(saved, dict) or saved.get("key") != key:
+            raise ValueError(f"{cache} was made from other models, rows or settings; give --n-best a new file.")
+        return [[Candidate(**candidate) for candidate in group] for group in saved["lists"]]
+    lists = n_best_lists(model, sources, method, progress=True, **search)
+    if cache:
+        cache.parent.mkdir(parents=True, exist_ok=True)
+        cache.write_text(json.dumps({"key": key, "lists": lists}, default=asdict), encoding="utf-8")
+    return lists
+
+
+def run(arguments: argparse.Namespace) -> str:
+    from ..training.mmi_tuning import tune_mmi
+
+    output: Path | None = arguments.output_dir
+    if output is None and not _is_our_folder(Path(arguments.model)):
+        raise ValueError(
+            f"{arguments.model} is not a folder that hf_seqctl saved; give --output-dir for the tuned model."
+        )
+    if output is not None and output.exists() and any(output.iterdir()):
+        raise FileExistsError(f"{output} is not empty; give another --output-dir.")
+    rows = options.read_rows(arguments)
+    write = options.load_pipeline(arguments)
+    model, search = write.model, options.search_options(arguments, write) | options.budget_options(arguments)
+    if (method := search.pop("mmi")) is None:
+        raise ValueError("Say what to tune: --reverse-model FOLDER for bidi, or --mmi antilm.")
+    search.setdefault("num_beams", model.config.generation_defaults.get("num_beams", _DEFAULT_BEAMS))
+    # Weights from an earlier tuning must not change the lists.
+    untuned = replace(method, weight=arguments.mmi_weight or type(method).weight, length_bonus=0.0)
+    sources = [row["source"] for row in rows]
+    lists = _lists(arguments, model, sources, untuned, search)
+    tuned = tune_mmi(lists, [row["references"] for row in rows], method, arguments.metric, sources)
+    model.set_generation_defaults(mmi=tuned.method, num_beams=search["num_beams"])
+    if output is None:
+        model.config.save_pretrained(arguments.model)
+    else:
+        model.save_pretrained(output)
+    return json.dumps(
+        {**tuned.method.to_dict(), "metric": arguments.metric, "before": tuned.before, "after": tuned.after}
+    )
+
+
+def _is_our_folder(folder: Path) -> bool:
+    config = folder / "config.json"
+    return config.is_file() and json.loads(config.read_text()).get("model_type", "").startswith(SeqCtlConfig.model_type)

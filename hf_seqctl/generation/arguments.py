@@ -1,0 +1,176 @@
+"""The arguments of one `generate` call, merged with the model's defaults and checked."""
+
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor
+from transformers import GenerationConfig, GenerationMixin
+
+from ..length.budget import Budget, budget_keys
+from ..mmi.methods import AntiLM, Bidi, as_method
+from ..runtime.backbone import check_window, position_window
+from .controlled import Controlled
+
+STRATEGIES = ("fit", "fixlen", "fixrng")
+
+#: Stock options that our loop cannot honour, with the values that leave each one off.
+_REFUSED: dict[str, tuple[Any, ...]] = {
+    **dict.fromkeys(
+        (
+            "assistant_model",
+            "assistant_early_exit",
+            "prompt_lookup_num_tokens",
+            "use_mtp",
+            "custom_generate",
+            "cache",
+            "past_key_values",
+            "prefill_chunk_size",
+            "synced_gpus",
+            "token_healing",
+            "output_attentions",
+            "output_hidden_states",
+            "penalty_alpha",
+            "dola_layers",
+            "constraints",
+            "force_words_ids",
+            "low_memory",
+        ),
+        (),
+    ),
+    "guidance_scale": (1,),
+    "num_beam_groups": (1,),
+    "cache_implementation": ("dynamic", "hybrid"),
+}
+#: Tokens beyond what the budget can hold: BOS, EOS and a few that have no text.
+_SPARE_TOKENS = 8
+#: Tokens beyond a lower bound, when there is no upper one.
+_TOKENS_AFTER_LOWER_BOUND = 256
+
+
+def own_keys() -> list[str]:
+    """The arguments that stock `generate` does not have."""
+    return [*budget_keys(), "length_strategy", "mmi"]
+
+
+def _strategy(options: Mapping[str, Any]) -> str:
+    strategy = options.get("length_strategy")
+    if strategy not in (None, *STRATEGIES):
+        raise ValueError(f"length_strategy must be one of {', '.join(STRATEGIES)}, not {strategy!r}.")
+    return strategy or STRATEGIES[0]
+
+
+def check_defaults(defaults: Mapping[str, Any]) -> None:
+    if unknown := sorted(defaults.keys() - {*own_keys(), *GenerationConfig().to_dict()}):
+        raise ValueError(f"{unknown[0]!r} is not an argument of generate that can be a default.")
+    Budget.parse(defaults)
+    _strategy(defaults)
+    as_method(defaults.get("mmi"))
+
+
+@dataclass
+class Request:
+    budget: Budget
+    strategy: str
+    mmi: AntiLM | Bidi | None
+    config: GenerationConfig
+    kwargs: dict[str, Any]  #: What is left for stock `generate`: model inputs, processors, the streamer.
+    source_ids: Tensor | None
+    prompt_length: int  #: Columns of the output that are not generated.
+    limit_is_derived: bool = False
+
+    @property
+    def is_stock(self) -> bool:
+        return not self.budget.units and self.mmi is None
+
+    @classmethod
+    def read(cls, model: Controlled, inputs: Any, passed: GenerationConfig | None, kwargs: dict[str, Any]) -> "Request":
+        """An argument beats `passed`, which beats our saved defaults, which beat the model's `generation_config`."""
+        given = {key: value for key, value in vars(passed).items() if value is not None} if passed else {}
+        given = {key: value for key, value in given.items() if not key.startswith("_")} | kwargs
+        config = copy.deepcopy(model.generation_config)
+        options = model.config.generation_defaults | given
+        ours = {key: options.pop(key, vars(config).pop(key, None)) for key in own_keys()}
+        if "max_length" in given and "max_new_tokens" not in given:
+            options["max_new_tokens"] = None
+        rest = config.update(**options)
+        if inputs is not None:
+            rest["inputs"] = inputs
+        source = _source(model, rest)
+        source_ids = source if source is not None and not source.is_floating_point() else None
+        rows = len(source) if source is not None else 1
+        if model.config.is_encoder_decoder:
+            prompt_length = _decoder_prompt_length(rest.get("decoder_input_ids"), config)
+        else:
+            prompt_length = source_ids.shape[1] if source_ids is not None else int(source is None)
+        request = cls(
+            Budget.parse(ours, rows), _strategy(ours), as_method(ours["mmi"]), config, rest, source_ids, prompt_length
+        )
+        if not request.is_stock:
+            request._check(model, given)
+            limit_given = given.get("max_new_tokens") is not None or given.get("max_length") is not None
+            request._limit_tokens(model, source.shape[1] if source is not None else 1, limit_given)
+        elif ours["length_strategy"] is not None and "length_strategy" in given:
+            raise ValueError(f"length_strategy={request.strategy!r} needs a budget, such as length_bytes=50.")
+        return request
+
+    def _check(self, model: Controlled, given: dict[str, Any]) -> None:
+        config = self.config
+        if type(model.backbone).generate is not GenerationMixin.generate:
+            raise ValueError(f"{type(model.backbone).__name__} has a generate of its own, which cannot take a budget.")
+        if config.cache_implementation is not None and "cache_implementation" not in given:
+            config.cache_implementation = None
+        for name, off in _REFUSED.items():
+            value = self.kwargs.get(name, getattr(config, name, None))
+            if value is not None and value is not False and value not in off:
+                raise ValueError(f"{name} cannot be used with a length budget or mmi.")
+        beams = config.num_beams or 1
+        if self.kwargs.get("streamer") is not None and beams > 1:
+            raise ValueError(f"streamer cannot be used with num_beams={beams}; pass num_beams=1.")
+        if isinstance(self.mmi, Bidi) and beams < 2:
+            raise ValueError("Bidi reranks several candidates, and this search gives one; pass num_beams=10 or so.")
+        if isinstance(self.mmi, Bidi) and self.source_ids is None:
+            raise ValueError("Bidi scores the source text, so it needs input_ids.")
+        if isinstance(self.mmi, AntiLM) and self.mmi.length_bonus and "length_penalty" not in given:
+            config.length_penalty = 0.0  # Dividing by the length would turn the bonus into a constant.
+        size = model.meter.size
+        if self.source_ids is not None and not model.config.is_encoder_decoder and self.source_ids.max() >= size:
+            raise ValueError(f"input_ids holds id {int(self.source_ids.max())}, but the model has {size} tokens.")
+
+    def _limit_tokens(self, model: Controlled, source_tokens: int, limit_given: bool) -> None:
+        config, backbone, encoder_decoder = self.config, model.backbone, model.config.is_encoder_decoder
+        check_window(backbone, source_tokens, self.prompt_length + 1 if encoder_decoder else 1)
+        if not self.budget.units:
+            return
+        window = position_window(backbone)
+        room = 2**31 if window is None else window - (self.prompt_length if encoder_decoder else source_tokens)
+        if limit_given:
+            limit = config.max_new_tokens or config.max_length - self.prompt_length
+        else:
+            limit = self.budget.token_limit() or self.budget.tokens_to_reach() + _TOKENS_AFTER_LOWER_BOUND
+            limit += _SPARE_TOKENS
+        self.limit_is_derived = not limit_given or limit > room
+        if self.limit_is_derived:
+            config.max_length, config.max_new_tokens = None, min(limit, room)
+            # A minimum that cannot be met would only make the model stall.
+            if (config.min_length or 0) >= config.max_new_tokens:
+                config.min_length = None
+            if (config.min_new_tokens or 0) >= config.max_new_tokens:
+                config.min_new_tokens = None
+
+
+def _source(model: Controlled, kwargs: dict[str, Any]) -> Tensor | None:
+    for key in ("inputs", model.backbone.main_input_name, "inputs_embeds", "encoder_outputs"):
+        if (value := kwargs.get(key)) is not None:
+            value = value[0] if key == "encoder_outputs" else value
+            if not isinstance(value, Tensor) or value.dim() < 2 or not value.shape[0] or not value.shape[1]:
+                raise ValueError(f"{key} must be a non-empty tensor with one row per input; use return_tensors='pt'.")
+            return value
+    return None
+
+
+def _decoder_prompt_length(ids: Tensor | None, config: GenerationConfig) -> int:
+    """Stock `generate` puts the start token first unless it is there."""
+    start = config.bos_token_id if config.decoder_start_token_id is None else config.decoder_start_token_id
+    return 1 if ids is None else ids.shape[1] + bool((ids[:, 0] != ids.new_tensor(start)).all())

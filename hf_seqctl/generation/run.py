@@ -1,0 +1,206 @@
+"""Stock `generate` prepares the inputs and builds its processors, and hands them to our search."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import torch
+import transformers as hf
+from torch import Tensor
+
+from ..length.processors import FixLenLogitsProcessor, FixRngLogitsProcessor
+from ..mmi import reranking
+from ..mmi.anti_lm import AntiLMLogitsProcessor
+from ..mmi.methods import AntiLM, Bidi
+from ..runtime.backbone import id_list
+from ..runtime.decoder import Decoder, select_rows
+from ..runtime.teacher_forcing import padded
+from ..runtime.twin import fast_twin, is_patched, shallow_copy
+from ..search.choosing import Chooser
+from ..search.hypotheses import Hypothesis, Record
+from ..search.outputs import output_dataclass
+from ..search.processing import Criteria, Processors, StockLayout
+from ..search.running import search
+from ..search.settings import SearchSettings, candidates_per_input
+from ..search.streaming import HeldBackStream
+from .arguments import Request
+from .controlled import Controlled
+
+_PROCESSORS = {"fixlen": FixLenLogitsProcessor, "fixrng": FixRngLogitsProcessor}
+
+
+@dataclass
+class Generated:
+    output: Any  #: What `generate` returns.
+    prompt_length: int
+    short_rows: list[int] = field(default_factory=list)
+    candidates: reranking.Lists | None = None  #: With Bidi, each input's reranked list.
+
+
+def generate(model: Controlled, inputs: Any, config: hf.GenerationConfig | None, kwargs: dict[str, Any]) -> Generated:
+    request = Request.read(model, inputs, config, kwargs)
+    if request.is_stock:
+        backbone = shallow_copy(model.backbone)
+        backbone.generation_config = request.config
+        if request.config.stop_strings is not None:
+            request.kwargs.setdefault("tokenizer", model.tokenizer)
+        return Generated(type(backbone).generate(backbone, **request.kwargs), request.prompt_length)
+    return _Run(model, request).generate()
+
+
+class _Run:
+    def __init__(self, model: Controlled, request: Request) -> None:
+        self.model, self.request = model, request
+        self.streamer = request.kwargs.pop("streamer", None)
+
+    def generate(self) -> Generated:
+        config, kwargs = self.request.config, self.request.kwargs
+        tokenizer = kwargs.pop("tokenizer", None) or self.model.tokenizer
+        criteria = list(kwargs.pop("stopping_criteria", None) or [])
+        if config.stop_strings is not None:  # Stock cannot build this one for a custom loop.
+            criteria.append(hf.StopStringCriteria(tokenizer, config.stop_strings))
+            config.stop_strings = None
+        processors = [
+            *self._mmi_processors(),
+            *(kwargs.pop("logits_processor", None) or []),
+            *self._length_processors(),
+        ]
+        twin = fast_twin(self.model.backbone)
+        twin.generation_config = config
+        return hf.GenerationMixin.generate(
+            twin,
+            logits_processor=hf.LogitsProcessorList(processors),
+            stopping_criteria=hf.StoppingCriteriaList(criteria),
+            **kwargs | {"custom_generate": self._decode},
+        )
+
+    def _mmi_processors(self) -> list[hf.LogitsProcessor]:
+        model, method = self.model, self.request.mmi
+        if not isinstance(method, AntiLM):
+            return []
+        method = method if method.lm is None else replace(method, lm=model.helper(method.lm))
+        return [
+            AntiLMLogitsProcessor(method, model.prompter, model.tokenizer, prompt_length=self.request.prompt_length)
+        ]
+
+    def _length_processors(self) -> list[hf.LogitsProcessor]:
+        request = self.request
+        if request.strategy not in _PROCESSORS or not request.budget.units:
+            return []
+        eos = id_list(request.config.eos_token_id)
+        processor = _PROCESSORS[request.strategy]
+        return [
+            processor(
+                self.model.tokenizer,
+                prompt_length=request.prompt_length,
+                eos_token_id=eos,
+                **request.budget.as_options(),
+            )
+        ]
+
+    def _decode(
+        self,
+        model: hf.PreTrainedModel,
+        input_ids: Tensor,
+        logits_processor: hf.LogitsProcessorList,
+        stopping_criteria: hf.StoppingCriteriaList,
+        generation_config: hf.GenerationConfig,
+        **model_kwargs: Any,
+    ) -> Generated:
+        """The decoding loop that stock `generate` calls, with every input repeated for its beams or samples."""
+        request, config = self.request, generation_config
+        once = slice(None, None, max(config.num_beams, config.num_return_sequences))
+        for key, value in model_kwargs.items():
+            if isinstance(value, Tensor) and value.dim() and len(value) != len(input_ids):
+                raise ValueError(f"{key} does not have one row per input, which a length budget or mmi needs.")
+            model_kwargs[key] = select_rows(value, once)
+        settings = self._settings(input_ids, logits_processor, stopping_criteria, config)
+        step_inputs = self.model.step_inputs(request.budget, request.source_ids)
+        decoder = Decoder(model, input_ids[once], model_kwargs, step_inputs, not is_patched(self.model.backbone))
+        start = decoder.fork() if config.return_dict_in_generate else None
+        chooser = Chooser(Record(len(settings.budget), input_ids.device), settings)
+        stream = None if self.streamer is None else HeldBackStream(self.streamer, chooser, input_ids)
+        lists, candidates = search(decoder, chooser, stream), None
+        if isinstance(request.mmi, Bidi):
+            lists, candidates = self._rerank(lists, request.mmi, config.num_return_sequences)
+        results = [result for group in lists for result in group]
+        generated = padded([result.ids for result in results], self._pad_id(config)).to(input_ids.device)
+        if stream is not None:
+            stream.finish(generated)
+        output = torch.cat([input_ids[once].repeat_interleave(config.num_return_sequences, dim=0), generated], dim=1)
+        if start is not None:
+            output = output_dataclass(start, output, results, settings, config)
+            if candidates is not None:
+                output.candidates = candidates
+        return Generated(output, input_ids.shape[1], self._short_rows(results), candidates)
+
+    def _settings(
+        self, input_ids: Tensor, processors: Any, criteria: Any, config: hf.GenerationConfig
+    ) -> SearchSettings:
+        request, width = self.request, config.num_beams
+        prompts, pad_id = input_ids[::width], self._pad_id(config)
+        eos_ids = input_ids.new_tensor([i for i in id_list(config.eos_token_id) if i < self.model.meter.size])
+        max_tokens = config.max_length - input_ids.shape[1]
+        others = []
+        for criterion in criteria:
+            if type(criterion) is hf.MaxLengthCriteria:
+                max_tokens = criterion.max_length - input_ids.shape[1]
+            elif type(criterion) is not hf.EosTokenCriteria or not torch.equal(
+                criterion.eos_token_id.cpu(), eos_ids.cpu()
+            ):
+                others.append(criterion)
+        keep_all = isinstance(request.mmi, Bidi)
+        return SearchSettings(
+            meter=self.model.meter,
+            budget=request.budget.to(input_ids.device).spread(len(prompts)),
+            fit=request.strategy == "fit" and bool(request.budget.units),
+            processors=Processors(processors, StockLayout(prompts, width, pad_id), eos_ids),
+            criteria=Criteria(others, StockLayout(prompts, candidates_per_input(width, len(eos_ids)), pad_id)),
+            eos_ids=eos_ids,
+            width=width,
+            results=width if keep_all else config.num_return_sequences if width > 1 else 1,
+            sample=bool(config.do_sample),
+            max_tokens=max_tokens,
+            limit_is_a_wall=request.limit_is_derived,
+            length_penalty=config.length_penalty,
+            early_stopping=config.early_stopping,
+            keep_all=keep_all,
+        )
+
+    def _pad_id(self, config: hf.GenerationConfig) -> int:
+        """Stock's padding, unless that would add text to a budgeted result."""
+        pad, eos = id_list(config.pad_token_id), id_list(config.eos_token_id)[:1]
+        choices = eos + pad if config.num_beams > 1 and pad == [0] else pad + eos
+        skipped = self.model.meter.spelling.skipped
+        usable = [index for index in choices if index in skipped or not self.request.budget.units] or sorted(skipped)
+        if not usable:
+            raise ValueError("The tokenizer has no special token with which to pad outputs; give it an eos_token.")
+        return usable[0]
+
+    def _rerank(self, lists: list[list[Hypothesis]], method: Bidi, wanted: int) -> tuple[Any, reranking.Lists]:
+        assert self.request.source_ids is not None
+        spelling = self.model.meter.spelling
+        candidates = [
+            [
+                reranking.Candidate(
+                    spelling.decode(h.ids),
+                    h.ids,
+                    len(h.ids) - len(spelling.skipped.intersection(h.ids[-1:])),
+                    h.log_prob,
+                )
+                for h in group[: method.max_candidates]
+            ]
+            for group in lists
+        ]
+        sources = self.model.prompter.source_texts(self.request.source_ids.tolist())
+        reverse_model = self.model.helper(method.reverse_model, method.tokenizer)
+        candidates = reranking.ranked(reranking.with_reverse(candidates, sources, reverse_model), method)
+        best = [
+            [Hypothesis(c.ids, c.score or 0.0, c.forward) for c in (group * wanted)[:wanted]] for group in candidates
+        ]
+        return best, candidates
+
+    def _short_rows(self, results: list[Hypothesis]) -> list[int]:
+        if not self.request.budget.lower.any():
+            return []
+        budget, decode = self.request.budget.spread(len(results)), self.model.meter.spelling.decode
+        return [row for row, result in enumerate(results) if not budget.reached(row, decode(result.ids))]

@@ -1,0 +1,1 @@
+"""Counting length, and the rules that hold generation to a budget."""

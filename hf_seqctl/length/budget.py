@@ -1,0 +1,114 @@
+"""Length bounds for each row of a batch, read from `generate`'s keyword arguments."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from .units import UNITS, Unit
+
+UNBOUNDED = 2**30
+
+
+class LengthWarning(UserWarning):
+    """Some outputs are shorter than their lower bound; `rows` holds their indices in the result."""
+
+    def __init__(self, rows: Sequence[int]) -> None:
+        super().__init__(rows)
+        self.rows = list(rows)
+
+    def __str__(self) -> str:
+        return f"Rows {self.rows} did not reach their lower length bound. Every upper bound holds."
+
+
+def budget_keys() -> list[str]:
+    """Every keyword that sets a bound."""
+    return [f"{prefix}length_{name}" for name in UNITS for prefix in ("", "min_")]
+
+
+def _read_bound(key: str, value: Any, rows: int | None, least: int) -> list[int]:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    per_row = isinstance(value, list | tuple | range)
+    if per_row and (not value or (rows is not None and len(value) != rows)):
+        raise ValueError(f"{key} has {len(value)} values for {rows} input rows; give one number, or one for each row.")
+    values = [item.tolist() if hasattr(item, "tolist") else item for item in value] if per_row else [value]
+    for item in values:
+        if isinstance(item, bool) or not isinstance(item, int) or item < least:
+            raise ValueError(f"{key} must be a whole number of at least {least}, not {item!r}.")
+    return [min(item, UNBOUNDED) for item in values]
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`lower` and `upper` are [rows, units]."""
+
+    units: tuple[Unit, ...]
+    lower: torch.Tensor
+    upper: torch.Tensor
+
+    @classmethod
+    def parse(cls, options: Mapping[str, Any], rows: int | None = None) -> "Budget":
+        """Validate the bounds in `options`. Without `rows`, the lists in it set the number of rows."""
+        given = {}
+        for key in budget_keys():
+            if options.get(key) is not None:
+                given[key] = _read_bound(key, options[key], rows, least=0 if key.startswith("min_") else 1)
+                rows = len(given[key]) if len(given[key]) > 1 else rows
+        units = tuple(unit for name, unit in UNITS.items() if {f"length_{name}", f"min_length_{name}"} & set(given))
+        lower = torch.zeros(rows or 1, len(units), dtype=torch.int32)
+        upper = torch.full_like(lower, UNBOUNDED)
+        for column, unit in enumerate(units):
+            lower[:, column] = torch.tensor(given.get(f"min_length_{unit.name}", 0))
+            upper[:, column] = torch.tensor(given.get(f"length_{unit.name}", UNBOUNDED))
+        for row, column in (lower > upper).nonzero().tolist():
+            name = units[column].name
+            raise ValueError(
+                f"min_length_{name}={int(lower[row, column])} is above length_{name}={int(upper[row, column])}"
+                + (f" in row {row}." if len(lower) > 1 else ".")
+            )
+        return cls(units, lower, upper)
+
+    def as_options(self) -> dict[str, list[int]]:
+        """The inverse of `parse`."""
+        sides = (("min_length", self.lower), ("length", self.upper))
+        return {f"{key}_{unit.name}": side[:, i].tolist() for key, side in sides for i, unit in enumerate(self.units)}
+
+    def __len__(self) -> int:
+        return len(self.upper)
+
+    def __getitem__(self, rows: torch.Tensor | slice | list[int]) -> "Budget":
+        return Budget(self.units, self.lower[rows], self.upper[rows])
+
+    def to(self, device: torch.device | str) -> "Budget":
+        return Budget(self.units, self.lower.to(device), self.upper.to(device))
+
+    def spread(self, rows: int) -> "Budget":
+        """Repeat each row's bounds over its beams or samples."""
+        if rows % len(self):
+            raise ValueError(f"The budget has {len(self)} rows, which does not divide the {rows} rows being generated.")
+        return self[torch.arange(rows, device=self.upper.device) // (rows // len(self))]
+
+    def counts(self, text: str) -> list[int]:
+        return [unit.count(text) for unit in self.units]
+
+    def holds(self, row: int, text: str) -> bool:
+        """Whether `text` is within the upper bounds of `row`."""
+        return all(count <= bound for count, bound in zip(self.counts(text), self.upper[row].tolist(), strict=True))
+
+    def reached(self, row: int, text: str) -> bool:
+        """Whether `text` meets the lower bounds of `row`."""
+        return all(count >= bound for count, bound in zip(self.counts(text), self.lower[row].tolist(), strict=True))
+
+    def token_limit(self) -> int | None:
+        """A number of tokens that no row's upper bound can outrun; None if some row has no upper bound."""
+        if not self.units or (self.upper == UNBOUNDED).all(dim=1).any():
+            return None
+        return int(self._in_tokens(self.upper).amin(dim=1).max())
+
+    def tokens_to_reach(self) -> int:
+        """A number of tokens in which every lower bound can be met."""
+        return int(self._in_tokens(self.lower).max()) if self.units else 0
+
+    def _in_tokens(self, bounds: torch.Tensor) -> torch.Tensor:
+        return bounds.long() * bounds.new_tensor([unit.max_tokens for unit in self.units])

@@ -1,0 +1,33 @@
+"""The states of a UTF-8 stream, for tokens that hold parts of characters."""
+
+import codecs
+
+#: An unfinished character for each state. States 0 to 3 await that many bytes; the others restrict the next byte.
+OPEN_CHARACTERS = (b"", b"\xc3", b"\xe3", b"\xf1", b"\xe0", b"\xed", b"\xf0", b"\xf4")
+CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
+REPLACEMENT = "\ufffd"
+
+
+def bytes_awaited(raw: bytes) -> int:
+    """How many continuation bytes `raw` calls for, less how many it holds. Sums over the pieces of a stream."""
+    return sum(-1 if byte < 0xC0 else 1 + (byte >= 0xE0) + (byte >= 0xF0) for byte in raw if byte >= 0x80)
+
+
+def restricted_state(raw: bytes) -> int:
+    """The state after `raw` if its last byte restricts the next one, else 0."""
+    return OPEN_CHARACTERS.index(raw[-1:]) if raw[-1:] in OPEN_CHARACTERS[4:] else 0
+
+
+def completed_text(raw: bytes) -> str:
+    """The characters that begin in `raw`, an unfinished last one completed to a non-space of its width."""
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    text = decoder.decode(raw.lstrip(CONTINUATION_BYTES))
+    tail = decoder.getstate()[0]
+    tail += b"\x80" * (tail in (b"\xed", b"\xf4"))
+    return text + (tail + b"\xbf" * bytes_awaited(tail)).decode(errors="replace")
+
+
+def can_follow(state: int, raw: bytes) -> bool:
+    """Whether the stream stays valid when `raw` is added in `state`."""
+    stream = OPEN_CHARACTERS[state] + raw
+    return stream == stream.lstrip(CONTINUATION_BYTES) and REPLACEMENT not in completed_text(stream)

@@ -1,0 +1,1 @@
+"""Maximum mutual information decoding (Li et al. 2016)."""

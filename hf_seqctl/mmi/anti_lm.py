@@ -1,0 +1,111 @@
+"""MMI-antiLM inside the search."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import LogitsProcessor, PreTrainedModel, PreTrainedTokenizerBase
+
+from ..runtime.backbone import id_list, vocabulary_size
+from ..runtime.decoder import Decoder
+from ..runtime.prompting import Prompter
+from ..runtime.twin import fast_twin
+from .methods import AntiLM
+
+
+def check_same_vocabulary(lm: Prompter, main: Prompter) -> None:
+    sizes = vocabulary_size(lm.backbone), vocabulary_size(main.backbone)
+    if sizes[0] != sizes[1] or (
+        lm.tokenizer is not main.tokenizer and lm.tokenizer.get_vocab() != main.tokenizer.get_vocab()
+    ):
+        raise ValueError(
+            f"The language model's vocabulary ({sizes[0]} tokens) differs from the main model's ({sizes[1]} tokens). "
+            "Pass an lm with the same tokenizer, or none to use the main model with an empty source."
+        )
+
+
+class AntiLMLogitsProcessor(LogitsProcessor):
+    """Adds `method`'s terms to each step's scores. It caches the language model's state, so use one per thread.
+
+    Args:
+        method: The weights. Its `lm`, if any, must be a model and not a name.
+        model: The main model, which gives p(T) from an empty source unless `method.lm` is set.
+        tokenizer: The tokenizer of both.
+        prompt_length: The width of a causal model's `input_ids`; 1 for an encoder-decoder.
+    """
+
+    row_agnostic = True
+
+    def __init__(
+        self,
+        method: AntiLM,
+        model: PreTrainedModel | Prompter,
+        tokenizer: PreTrainedTokenizerBase,
+        *,
+        prompt_length: int,
+    ) -> None:
+        def prompter(value: Any) -> Prompter:
+            return (
+                value if isinstance(value, Prompter) else getattr(value, "prompter", None) or Prompter(value, tokenizer)
+            )
+
+        main = prompter(model)
+        self.lm = main if method.lm is None else prompter(method.lm)
+        check_same_vocabulary(self.lm, main)
+        self.method, self.prompt_length = method, prompt_length
+        self.eos_ids = id_list(main.backbone.generation_config.eos_token_id)
+        self._start: Decoder | None = None
+        self._decoder: Decoder | None = None
+
+    def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
+        method, written = self.method, input_ids[:, self.prompt_length :]
+        if method.weight and written.shape[1] < method.first_tokens:
+            bonus = -method.weight * self._log_probs(written).to(scores)
+            if method.plausibility:
+                plausible = scores >= scores.amax(dim=1, keepdim=True) + math.log(method.plausibility)
+                least = bonus.masked_fill(~plausible, torch.inf).amin(dim=1, keepdim=True)
+                bonus = torch.where(plausible, bonus, torch.minimum(bonus, least))
+            scores = scores + bonus
+        if method.length_bonus:
+            per_token = scores.new_full(scores.shape[1:], method.length_bonus)
+            per_token[self.eos_ids] = 0.0
+            scores = scores + per_token
+        return scores
+
+    @torch.no_grad()
+    def _log_probs(self, written: Tensor) -> Tensor:
+        """[rows, vocabulary]. p(T) does not depend on the source, so equal prefixes are scored once in the batch."""
+        if self._start is None or not written.shape[1]:
+            self._start, self._decoder = self._read_empty_source(), None
+        if not written.shape[1]:
+            return self._start.logits.log_softmax(dim=1).expand(len(written), -1)
+        prefixes, places = written.to(self._start.ids.device).unique(dim=0, return_inverse=True)
+        decoder = self._decoder
+        known = decoder.ids[:, decoder.prompt_length :] if decoder is not None else None
+        parents = _rows_in(known, prefixes[:, :-1]) if known is not None else None
+        if decoder is not None and parents is not None:
+            decoder.advance(parents, prefixes[:, -1:])
+        else:
+            decoder = self._decoder = self._start.fork()
+            decoder.advance(prefixes.new_zeros(len(prefixes)), prefixes)
+        return decoder.logits.log_softmax(dim=1)[places]
+
+    def _read_empty_source(self) -> Decoder:
+        model = fast_twin(self.lm.backbone)
+        ids = torch.tensor(self.lm.source_ids([""]), device=model.device)
+        if not self.lm.is_encoder_decoder:
+            return Decoder(model, ids, {"use_cache": True})
+        kwargs = {"use_cache": True, "encoder_outputs": model.get_encoder()(input_ids=ids, return_dict=True)}
+        return Decoder(model, ids.new_full((1, 1), self.lm.decoder_start_id or 0), kwargs)
+
+
+def _rows_in(table: Tensor, rows: Tensor) -> Tensor | None:
+    """The index in `table` of each of `rows`; None unless all are there."""
+    if table.shape[1] != rows.shape[1]:
+        return None
+    _, classes = torch.cat([table, rows]).unique(dim=0, return_inverse=True)
+    index = torch.full_like(classes, -1)
+    index[classes[: len(table)]] = torch.arange(len(table), device=table.device)
+    found = index[classes[len(table) :]]
+    return found if (found >= 0).all() else None

@@ -1,0 +1,1 @@
+"""A pretrained backbone plus learned length."""

@@ -1,0 +1,70 @@
+"""The two ways to get a controlled model, and registration with transformers' Auto classes."""
+
+from pathlib import Path
+from typing import Any
+
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    GenerationConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+
+from ..generation.arguments import own_keys
+from . import checkpoint
+from .adapter.modeling_adapter import LengthAdapterModel
+from .configuration_seqctl import SeqCtlConfig
+from .modeling_seqctl import SeqCtlModel
+
+_MODELS = {model.config_class: model for model in (SeqCtlModel, LengthAdapterModel)}
+_PROMPT_KEYS = ("prompt_prefix", "prompt_suffix")
+
+
+def control(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settings: Any) -> SeqCtlModel:
+    """Give an encoder-decoder or causal model our `generate`. The weights are shared and `model` is left as it was.
+
+    Args:
+        settings: `prompt_prefix`, `prompt_suffix`, and defaults for `generate` such as `length_bytes=50`. They are
+            saved with the result.
+    """
+    if isinstance(model, SeqCtlModel):
+        return _apply(model.sharing_weights(tokenizer), settings)
+    if hasattr(model, "get_base_model"):  # A PeftModel: its layers live inside the base model.
+        if model.active_peft_config.is_prompt_learning:
+            raise ValueError("Prompt-learning peft models are not supported; LoRA and other layer adapters are.")
+        model = model.get_base_model()
+    if not isinstance(model, PreTrainedModel) or not model.can_generate():
+        raise TypeError(f"control needs a transformers model that can generate text, not a {type(model).__name__}.")
+    return _apply(SeqCtlModel(SeqCtlConfig(), model, tokenizer), settings)
+
+
+def _apply(model: SeqCtlModel, settings: dict[str, Any]) -> SeqCtlModel:
+    model.config.update({key: value for key, value in settings.items() if key in _PROMPT_KEYS})
+    model.set_generation_defaults(**{key: value for key, value in settings.items() if key not in _PROMPT_KEYS})
+    return model
+
+
+class AutoSeqCtlModel:
+    """Loads a stock checkpoint, an adapter or a saved controlled model, with its tokenizer."""
+
+    @staticmethod
+    def from_pretrained(name: str | Path, **options: Any) -> SeqCtlModel:
+        """Takes the settings of `control`, and the options of transformers' `from_pretrained`."""
+        ours = {*own_keys(), *_PROMPT_KEYS, *GenerationConfig().to_dict()}
+        settings = {key: options.pop(key) for key in ours & options.keys()}
+        source = {"trust_remote_code": options.get("trust_remote_code", False), **checkpoint.hub_options(options)}
+        config = AutoConfig.from_pretrained(name, **source)
+        if type(config) in _MODELS:
+            return _apply(_MODELS[type(config)].from_pretrained(name, config=config, **options), settings)
+        model = checkpoint.load_stock_model(name, **options)
+        return control(model, AutoTokenizer.from_pretrained(name, **source), **settings)
+
+
+def register_models() -> None:
+    for config_class, model_class in _MODELS.items():
+        AutoConfig.register(config_class.model_type, config_class)
+        AutoModelForSeq2SeqLM.register(config_class, model_class)
+        AutoModelForCausalLM.register(config_class, model_class)

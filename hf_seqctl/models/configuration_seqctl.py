@@ -1,0 +1,47 @@
+"""The settings that a controlled model saves."""
+
+from dataclasses import field
+from typing import Any
+
+from transformers import PreTrainedConfig
+
+FORMAT_VERSION = 1
+
+
+class SeqCtlConfig(PreTrainedConfig):
+    """Our own settings. Any other attribute (`vocab_size`, `d_model`) is read from the backbone's config.
+
+    Attributes:
+        base_model: The Hub id or folder of the backbone; None when the checkpoint holds the backbone itself.
+        prompt_prefix: What the pipeline and the trainer put before each source.
+        prompt_suffix: What they put after it.
+        generation_defaults: Default arguments of `generate`: budgets, `mmi`, and any stock argument.
+        lora: Arguments of peft's `LoraConfig`, if the backbone carries LoRA weights.
+    """
+
+    __slots__ = ("_backbone_config",)  # A slot stays out of config.json.
+    model_type = "seqctl"
+
+    format_version: int = FORMAT_VERSION
+    base_model: str | None = None
+    prompt_prefix: str = ""
+    prompt_suffix: str = ""
+    generation_defaults: dict[str, Any] = field(default_factory=dict)
+    lora: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if not isinstance(self.format_version, int) or self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version!r}, newer than the {FORMAT_VERSION} that "
+                "this hf_seqctl reads. Upgrade hf_seqctl."
+            )
+        super().__post_init__(**kwargs)
+
+    def attach(self, backbone_config: PreTrainedConfig) -> None:
+        self._backbone_config = backbone_config
+        self.is_encoder_decoder = backbone_config.is_encoder_decoder
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name == "quantization_config":
+            raise AttributeError(name)
+        return getattr(self._backbone_config, name)

@@ -1,0 +1,207 @@
+"""A stock model behind our `generate`."""
+
+import copy
+import json
+import warnings
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+from safetensors.torch import save_file
+from transformers import AutoTokenizer, GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from .. import generation
+from ..length.budget import Budget, LengthWarning
+from ..length.meter import Meter, meter_for
+from ..mmi.methods import MmiMethod
+from ..runtime.backbone import check_tokenizer, vocabulary_size
+from ..runtime.decoder import StepInputs
+from ..runtime.prompting import Prompter
+from ..runtime.twin import shallow_copy
+from . import checkpoint
+from .configuration_seqctl import SeqCtlConfig
+
+
+class SeqCtlModel(PreTrainedModel):
+    """Wraps `backbone` and shares its weights. Only `config.lora` changes the backbone, by adding LoRA layers."""
+
+    config_class = SeqCtlConfig
+    base_model_prefix = "backbone"
+    supports_gradient_checkpointing = True
+
+    def __init__(self, config: SeqCtlConfig, backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
+        check_tokenizer(backbone, tokenizer)
+        super().__init__(config)
+        config.attach(backbone.config)
+        self.backbone = backbone
+        self.tokenizer = tokenizer
+        self.generation_config = copy.deepcopy(backbone.generation_config)
+        self.name_or_path = backbone.name_or_path
+        self.main_input_name = backbone.main_input_name
+        self.all_tied_weights_keys: dict[str, str] = {}
+        self._helpers: dict[str | Path, SeqCtlModel] = {}
+        self.training = backbone.training
+        if config.lora is not None:
+            from peft import LoraConfig, inject_adapter_in_model
+
+            inject_adapter_in_model(LoraConfig(**config.lora), backbone)
+            backbone.train(self.training)
+
+    @property
+    def meter(self) -> Meter:
+        return meter_for(self.tokenizer, vocabulary_size(self.backbone))
+
+    @property
+    def prompter(self) -> Prompter:
+        return Prompter(self.backbone, self.tokenizer, self.config.prompt_prefix, self.config.prompt_suffix)
+
+    def forward(self, input_ids: Any = None, attention_mask: Any = None, labels: Any = None, **kwargs: Any) -> Any:
+        """The backbone's `forward`."""
+        return self.backbone(input_ids=input_ids, attention_mask=attention_mask, labels=labels, **kwargs)
+
+    def generate(self, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
+        """Stock `generate`, plus budgets (`length_bytes`, `min_length_chars`, ...), `length_strategy` and `mmi`.
+
+        Warns:
+            LengthWarning: Some results are below their lower bound.
+        """
+        result = generation.generate(self, inputs, generation_config, kwargs)
+        if result.short_rows:
+            warnings.warn(LengthWarning(result.short_rows), stacklevel=2)
+        return result.output
+
+    @classmethod
+    def can_generate(cls) -> bool:
+        return True
+
+    def step_inputs(self, budget: Budget, source_ids: torch.Tensor | None) -> StepInputs | None:
+        """What a subclass adds to the backbone's arguments at each decoding step."""
+        return None
+
+    def set_generation_defaults(self, **defaults: Any) -> None:
+        """Set default arguments of `generate`, which are saved with the model. None removes one."""
+        merged = {
+            key: value for key, value in (self.config.generation_defaults | defaults).items() if value is not None
+        }
+        if isinstance(method := merged.get("mmi"), MmiMethod):
+            merged["mmi"] = method.to_dict()
+        generation.check_defaults(merged)
+        self.config.generation_defaults = json.loads(json.dumps(merged, default=lambda value: value.tolist()))
+
+    def helper(self, model: Any, tokenizer: PreTrainedTokenizerBase | None = None) -> Prompter:
+        """The language or reverse model of an MMI method, given as a name, a controlled model or a stock one."""
+        if isinstance(model, str | Path):
+            from .auto import AutoSeqCtlModel  # It needs this class.
+
+            if model not in self._helpers:
+                self._helpers[model] = AutoSeqCtlModel.from_pretrained(model, dtype=self.dtype)
+            model = self._helpers[model].to(self.device)
+        if isinstance(model, SeqCtlModel):
+            return model.prompter
+        if not isinstance(model, PreTrainedModel):
+            raise TypeError(f"An MMI model must be a name or a transformers model, not {model!r}.")
+        if tokenizer is None and model.name_or_path not in ("", self.backbone.name_or_path):
+            tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
+        return Prompter(model, tokenizer or self.tokenizer)
+
+    def sharing_weights(self, tokenizer: PreTrainedTokenizerBase) -> Self:
+        """This model with settings of its own."""
+        check_tokenizer(self.backbone, tokenizer)
+        other = shallow_copy(self)
+        other.tokenizer = tokenizer
+        other.config, other.generation_config = copy.deepcopy((self.config, self.generation_config))
+        return other
+
+    def get_input_embeddings(self) -> torch.nn.Module:
+        return self.backbone.get_input_embeddings()
+
+    def get_output_embeddings(self) -> torch.nn.Module:
+        return self.backbone.get_output_embeddings()
+
+    def get_encoder(self, *args: Any, **kwargs: Any) -> torch.nn.Module:
+        return self.backbone.get_encoder(*args, **kwargs)
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> torch.nn.Module:
+        return self.backbone.resize_token_embeddings(*args, **kwargs)
+
+    def added_weights(self) -> dict[str, torch.Tensor]:
+        """The weights that a stock backbone does not have."""
+        ours = self.config.lora is not None
+        return {
+            name: tensor
+            for name, tensor in self.state_dict().items()
+            if not name.startswith("backbone.") or (ours and ".lora_" in name)
+        }
+
+    def save_pretrained(
+        self,
+        save_directory: str | Path,
+        is_main_process: bool = True,
+        push_to_hub: bool = False,
+        state_dict: dict[str, torch.Tensor] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """Write the files listed in `checkpoint`. Other arguments go to the backbone's `save_pretrained`."""
+        if push_to_hub:
+            raise ValueError("save_pretrained(push_to_hub=True) is not supported; call model.push_to_hub(repo_id).")
+        if not is_main_process:
+            return
+        folder = Path(save_directory)
+        folder.mkdir(parents=True, exist_ok=True)
+        weights, added = state_dict or self.state_dict(), self.added_weights()
+        if added:
+            save_file({name: weights[name].contiguous() for name in added}, folder / checkpoint.ADDED_WEIGHTS)
+        if self.config.lora is None and any(".base_layer." in name for name in weights):
+            raise ValueError("The model has peft layers of its own. Merge them (merge_and_unload) before saving.")
+        if not self._base_is_unchanged():
+            self.config.base_model = None
+            stock = {
+                name.removeprefix("backbone.").replace(".base_layer.", "."): tensor
+                for name, tensor in weights.items()
+                if name not in added
+            }
+            self.backbone.save_pretrained(folder / checkpoint.BACKBONE_FOLDER, state_dict=stock, **kwargs)
+        self.tokenizer.save_pretrained(folder)
+        self.generation_config.to_json_file(folder / "generation_config.json")
+        self.config.architectures = [type(self).__name__]
+        self.config.save_pretrained(folder)
+        self.name_or_path = str(folder)
+
+    def _base_is_unchanged(self) -> bool:
+        """Whether naming the base model is enough: all of its weights are frozen."""
+        added = self.added_weights()
+        trainable = (name for name, weight in self.named_parameters() if weight.requires_grad and name not in added)
+        return self.config.base_model is not None and not any(trainable)
+
+    def load_weights(self, folder: str | Path) -> None:
+        """Replace the weights by those in a checkpoint of this model."""
+        if self.config.base_model is None:
+            saved = checkpoint.load_stock_model(Path(folder) / checkpoint.BACKBONE_FOLDER).state_dict()
+            own = self.backbone.state_dict()
+            self.backbone.load_state_dict({k: saved.get(k.replace(".base_layer.", "."), v) for k, v in own.items()})
+        self._load_added_weights(Path(folder))
+
+    def _load_added_weights(self, folder: Path) -> None:
+        if added := self.added_weights():
+            self.load_state_dict(checkpoint.read_added_weights(folder, added), strict=False)
+
+    @classmethod
+    def from_pretrained(cls, name: str | Path, config: SeqCtlConfig | None = None, **options: Any) -> Self:
+        """Load one of our checkpoints. `options` (`dtype`, `device_map`, ...) apply to the backbone."""
+        folder = checkpoint.local_folder(name, **checkpoint.hub_options(options))
+        config = config or cls.config_class.from_pretrained(folder)
+        for key in ("revision", "subfolder", "adapter_kwargs", "_from_auto", "_commit_hash", "name_or_path"):
+            options.pop(key, None)
+        if config.base_model is not None:
+            backbone = checkpoint.load_stock_model(config.base_model, **options)
+            backbone.requires_grad_(False)
+        elif (folder / checkpoint.BACKBONE_FOLDER).is_dir():
+            backbone = checkpoint.load_stock_model(folder / checkpoint.BACKBONE_FOLDER, **options)
+        else:
+            raise ValueError(f"The checkpoint is damaged: {name} names no base model and has no backbone folder.")
+        tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=options.get("trust_remote_code", False))
+        model = cls(config, backbone, tokenizer)
+        model._load_added_weights(folder)
+        model.generation_config = GenerationConfig.from_pretrained(folder)
+        model.name_or_path = str(name)
+        return model.eval()

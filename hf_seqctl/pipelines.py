@@ -1,0 +1,173 @@
+"""Texts in, texts out: prompts, length-sorted batches and per-row budgets around `generate`."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm.auto import tqdm
+from transformers import (
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    Pipeline,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.pipelines import PIPELINE_REGISTRY
+
+from . import generation
+from .length.budget import Budget, LengthWarning, budget_keys
+from .models.auto import AutoSeqCtlModel, control
+from .models.modeling_seqctl import SeqCtlModel
+from .runtime.backbone import position_window
+from .runtime.batching import length_batches
+from .runtime.prompting import Source
+
+TASK = "controlled-generation"
+#: The shipped length adapter for English news headlines.
+HEADLINE_MODEL = str(Path(__file__).parent / "headline_model")
+#: The longest source for a model with no window of its own, such as T5, whose memory grows with the square of it.
+MOST_SOURCE_TOKENS = 4096
+_MOST_BATCH_TOKENS = 8192
+_DEFAULT_BATCH_SIZE = 32
+_LOADING_OPTIONS = ("dtype", "device_map", "revision", "token", "cache_dir", "local_files_only", "trust_remote_code")
+
+
+class SeqCtlPipeline(Pipeline):
+    """Call it with a text, a chat or many of either, and any arguments of `generate`.
+
+    It returns a dict for each input, in order, or a list of them with `num_return_sequences` above 1:
+
+    - `generated_text`: the new text alone. It is empty for a blank input.
+    - `below_minimum`: given a lower bound, whether this text missed it.
+    - `candidates`: with `Bidi`, the reranked list with every score.
+
+    `truncation=True` shortens a source that is too long, which is otherwise an error. `progress=True` shows a bar.
+    """
+
+    _pipeline_calls_generate = False
+    _load_tokenizer = True
+    _load_processor = _load_image_processor = _load_feature_extractor = _load_video_processor = False
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None = None, **kwargs: Any) -> None:
+        if not isinstance(model, SeqCtlModel):
+            if tokenizer is None and not model.name_or_path:
+                raise ValueError("This model has no tokenizer and no name to load one by; pass tokenizer=.")
+            model = control(model, tokenizer or AutoTokenizer.from_pretrained(model.name_or_path))
+        super().__init__(model, model.tokenizer, **kwargs)
+
+    def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, kwargs, {}
+
+    def __call__(self, inputs: Source | Iterable[Source], batch_size: int | None = None, **options: Any) -> list[Any]:
+        sources = _as_sources(inputs)
+        options = self._forward_params | options
+        truncation, progress = options.pop("truncation", False), options.pop("progress", False)
+        batch_size = next(size for size in (batch_size, self._batch_size, _DEFAULT_BATCH_SIZE) if size is not None)
+        if batch_size < 1:
+            raise ValueError(f"batch_size must be at least 1, not {batch_size!r}.")
+        if not sources:
+            return []
+        defaults = self.model.config.generation_defaults | options
+        budget = Budget.parse(defaults, len(sources))
+        per_input = defaults.get("num_return_sequences") or self.model.generation_config.num_return_sequences or 1
+        options |= dict.fromkeys(budget_keys()) | {"return_dict_in_generate": False}
+        prompts = self.preprocess(sources, truncation)
+        results: list[list[dict[str, Any]]] = [[{"generated_text": ""} for _ in range(per_input)] for _ in sources]
+        rows = list(prompts)
+        with tqdm(total=len(rows), disable=not progress, unit="text", leave=False) as bar:
+            for batch in length_batches([len(prompts[row]) for row in rows], batch_size, _MOST_BATCH_TOKENS):
+                batch = [rows[place] for place in batch]
+                encoded = self.model.prompter.source_batch([prompts[row] for row in batch])
+                generated = self.forward(encoded, **options | budget[batch].as_options())
+                for row, group in zip(batch, self.postprocess(generated, per_input), strict=True):
+                    results[row] = group
+                bar.update(len(batch))
+        _flag_short_rows(results, budget)
+        return results if per_input > 1 else [group[0] for group in results]
+
+    def preprocess(self, sources: Sequence[Source], truncation: bool = False) -> dict[int, list[int]]:
+        """The prompt ids of each row that is not blank."""
+        prompter, backbone = self.model.prompter, self.model.backbone
+        window = position_window(backbone, "encoder")
+        limit = MOST_SOURCE_TOKENS if window is None else window - (not prompter.is_encoder_decoder)
+        rows = [row for row, source in enumerate(sources) if not isinstance(source, str) or source.strip()]
+        prompts = dict(zip(rows, prompter.source_ids([sources[row] for row in rows]) if rows else [], strict=True))
+        for row, ids in prompts.items():
+            if len(ids) > limit:
+                source = sources[row]
+                if not truncation or not isinstance(source, str):
+                    raise ValueError(
+                        f"Input {row} has {len(ids)} tokens, more than the model's window of {limit}. Shorten it, or "
+                        "pass truncation=True (--truncate) to keep its start."
+                    )
+                # A causal model writes in the same window, so a quarter of it is left free.
+                prompts[row] = prompter.shortened_ids(source, limit if prompter.is_encoder_decoder else limit * 3 // 4)
+        return prompts
+
+    def _forward(self, encoded: dict[str, Any], **options: Any) -> generation.Generated:
+        return generation.generate(self.model, None, options.pop("generation_config", None), encoded | options)
+
+    def postprocess(self, generated: generation.Generated, per_input: int = 1) -> list[list[dict[str, Any]]]:
+        rows = generated.output[:, generated.prompt_length :].tolist()
+        results: list[dict[str, Any]] = [{"generated_text": self.model.meter.spelling.decode(row)} for row in rows]
+        if generated.candidates is not None:
+            for row, result in enumerate(results):
+                result["candidates"] = generated.candidates[row // per_input]
+        return [results[start : start + per_input] for start in range(0, len(results), per_input)]
+
+    def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
+        self.model.save_pretrained(save_directory, **kwargs)
+
+
+def _as_sources(inputs: Any) -> list[Source]:
+    items = [inputs] if isinstance(inputs, str | dict) or not isinstance(inputs, Iterable) else list(inputs)
+    if items and all(isinstance(item, dict) and "role" in item for item in items):
+        return [items]
+    for row, item in enumerate(items):
+        if not isinstance(item, str | list):
+            raise TypeError(f"Input {row} must be a text or a list of chat messages, not {item!r}.")
+    return items
+
+
+def _flag_short_rows(results: list[list[dict[str, Any]]], budget: Budget) -> None:
+    if not budget.lower.any():
+        return
+    for row, group in enumerate(results):
+        for result in group:
+            result["below_minimum"] = not budget.reached(row, result["generated_text"])
+    if short := [row for row, group in enumerate(results) if any(result["below_minimum"] for result in group)]:
+        warnings.warn(LengthWarning(short), stacklevel=3)
+
+
+def pipeline(
+    model: str | Path | PreTrainedModel = HEADLINE_MODEL,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    **kwargs: Any,
+) -> SeqCtlPipeline:
+    """A pipeline for a name, a folder or a model.
+
+    Args:
+        kwargs: `device`, `batch_size`, `prompt_prefix`, `prompt_suffix`, options of `from_pretrained` such as `dtype`,
+            and default arguments of `generate`. A model object stays on its device unless `device` is given.
+    """
+    if isinstance(model, str | Path):
+        loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
+        loaded = AutoSeqCtlModel.from_pretrained(model, **loading)
+        kwargs = {"device": loaded.device, **kwargs} if "device_map" in loading else kwargs
+    else:
+        loaded, kwargs = model, {"device": model.device, **kwargs}
+        if hasattr(model, "hf_device_map"):
+            kwargs["device"] = None
+    prompt = {key: kwargs.pop(key) for key in ("prompt_prefix", "prompt_suffix") if key in kwargs}
+    write = SeqCtlPipeline(loaded, tokenizer, **kwargs)
+    if prompt:
+        write.model = control(write.model, write.tokenizer, **prompt)
+    return write
+
+
+def register_pipeline() -> None:
+    PIPELINE_REGISTRY.register_pipeline(
+        TASK, pipeline_class=SeqCtlPipeline, pt_model=(AutoModelForSeq2SeqLM, AutoModelForCausalLM), type="text"
+    )

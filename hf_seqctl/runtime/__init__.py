@@ -1,0 +1,1 @@
+"""Running a backbone one step at a time, through its own `forward`."""

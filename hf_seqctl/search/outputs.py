@@ -1,0 +1,67 @@
+"""Results in the shapes that stock `generate` returns."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import GenerationConfig
+from transformers.generation import (
+    GenerateBeamDecoderOnlyOutput,
+    GenerateBeamEncoderDecoderOutput,
+    GenerateDecoderOnlyOutput,
+    GenerateEncoderDecoderOutput,
+)
+
+from ..runtime.decoder import Decoder
+from ..runtime.shared_attention import rank_in_group
+from .hypotheses import Hypothesis
+from .settings import SearchSettings
+
+
+def output_dataclass(
+    start: Decoder, sequences: Tensor, results: list[Hypothesis], settings: SearchSettings, config: GenerationConfig
+) -> Any:
+    """`scores` and `logits` are those along the returned texts. In a beam, `beam_indices` points at their rows."""
+    beams, device = settings.width > 1, sequences.device
+    owners = torch.arange(len(results), device=device) // (len(results) // len(settings.budget))
+    places = owners * settings.width + rank_in_group(owners)
+    generated = sequences[:, start.prompt_length :]
+    fields: dict[str, Any] = {"sequences": sequences}
+    if config.output_scores or config.output_logits:
+        logits, scores = _replay(start, generated, owners, settings)
+        for name, steps, wanted in (("scores", scores, config.output_scores), ("logits", logits, config.output_logits)):
+            shape = (len(settings.budget) * settings.width, settings.meter.size)
+            if wanted:
+                fields[name] = tuple(step.new_full(shape, -torch.inf).index_copy_(0, places, step) for step in steps)
+    if not beams:
+        return (GenerateEncoderDecoderOutput if start.model.config.is_encoder_decoder else GenerateDecoderOnlyOutput)(
+            **fields
+        )
+    lengths = torch.tensor([len(result.ids) for result in results], device=device)
+    written = torch.arange(generated.shape[1], device=device) < lengths[:, None]
+    fields["beam_indices"] = torch.where(written, places[:, None], -1)
+    if config.output_scores:
+        fields["sequences_scores"] = torch.tensor([result.score for result in results], device=device)
+    encoder_decoder = start.model.config.is_encoder_decoder
+    return (GenerateBeamEncoderDecoderOutput if encoder_decoder else GenerateBeamDecoderOnlyOutput)(**fields)
+
+
+def _replay(
+    decoder: Decoder, generated: Tensor, owners: Tensor, settings: SearchSettings
+) -> tuple[list[Tensor], list[Tensor]]:
+    """Run the chosen texts again. That costs less than keeping the scores of every prefix that might be chosen."""
+    rows, slots = torch.arange(len(generated), device=generated.device), rank_in_group(owners)
+    decoder.advance(rows // (len(rows) // len(decoder.ids)), generated[:, :0])
+    all_logits, all_scores = [], []
+    for step, tokens in enumerate(generated.T):
+        logits = decoder.logits
+        raw = logits.log_softmax(dim=1) if settings.width > 1 else logits
+        scores, _ = settings.processors(decoder.ids, raw.clone(), owners, slots)
+        # `fit` may end where a processor would not have; that token keeps the model's own score.
+        chosen = scores[rows, tokens]
+        scores[rows, tokens] = torch.where((chosen == -torch.inf) & settings.fit, raw[rows, tokens], chosen)
+        all_logits.append(logits)
+        all_scores.append(scores)
+        if step + 1 < generated.shape[1]:
+            decoder.advance(rows, tokens[:, None])
+    return all_logits, all_scores

@@ -1,0 +1,38 @@
+"""What one search is asked to do."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from ..length.budget import Budget
+from ..length.meter import Meter
+from .processing import Criteria, Processors
+
+
+def candidates_per_input(width: int, eos_count: int) -> int:
+    """How many continuations of an input are ranked at each step, as in stock beam search."""
+    return 1 if width == 1 else max(2, 1 + eos_count) * width
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchSettings:
+    """An input of the search is an input of the model or, when sampling, one sample of it."""
+
+    meter: Meter
+    budget: Budget  #: One row per input.
+    fit: bool  #: Whether the search holds the budget and chooses the ending. If not, a processor holds it.
+    processors: Processors
+    criteria: Criteria
+    eos_ids: Tensor
+    width: int  #: Beams per input; 1 is a single path.
+    results: int  #: Hypotheses wanted per input.
+    sample: bool
+    max_tokens: int
+    limit_is_a_wall: bool  #: The token limit is ours, not the caller's, so a text must not simply be cut there.
+    length_penalty: float
+    early_stopping: bool | str
+    keep_all: bool = False  #: Collect every hypothesis that ends, for reranking.
+
+    @property
+    def candidates(self) -> int:
+        return candidates_per_input(self.width, len(self.eos_ids))
