@@ -57,7 +57,7 @@ def test_real_tokenizers_are_counted_by_tables(name):
     assert check_counts(tok, len(tok) + 28, count=100)[0].spelling.known
 
 
-@pytest.mark.parametrize("family", tiny.FAMILIES + ["tidied"])
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "tidied"])
 @pytest.mark.parametrize("unit", UNITS)
 def test_the_next_token_fits_exactly_when_its_decoding_does(family, unit):
     tok, rng = tiny.tokenizer(family), random.Random(0)

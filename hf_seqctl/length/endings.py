@@ -54,11 +54,11 @@ def ending_cost(text: str) -> float:
     bare = text.rstrip()
     if not any(character.isalnum() for character in bare):
         return EMPTY_COST / (2 if bare else 1)
-    word = last_word(bare)
+    word, last_paragraph = last_word(bare), bare.rpartition("\n")[2]
     word = word if len(word) > 1 and word.isupper() else word.lower()
     flaws = (
         word in FUNCTION_WORDS or word in _OTHER_OPEN_WORDS,
-        ends_on_open_mark(bare.rstrip(_SENTENCE_MARKS)) or bare.endswith((" '", ' "', " $", "'s", "’s")),
+        ends_on_open_mark(last_paragraph.rstrip(_SENTENCE_MARKS)) or bare.endswith((" '", ' "', " $", "'s", "’s")),
         bool(_SENTENCE_BREAK.search(bare)) and (not _SENTENCE_END.match(bare) or bool(_LIST_NUMBER.match(bare))),
     )
     return FLAW_COST * sum(flaws) + SPACE_COST * (bare != text)

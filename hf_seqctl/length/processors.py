@@ -14,6 +14,9 @@ from .budget import Budget, budget_keys
 from .meter import meter_for
 from .rule import Room
 
+#: Ranks a text that is stuck below its lower bound behind every other, where the paper discards it.
+_SHORT_PENALTY = 1e4
+
 
 class _Budgeted:
     def __init__(self, tokenizer: PreTrainedTokenizerBase, *, prompt_length: int, **bounds: Any) -> None:
@@ -72,6 +75,7 @@ class FixRngLogitsProcessor(_Budgeted, LogitsProcessor):
         # Another processor may have erased EOS, as a minimum number of tokens does. The budget comes first.
         erased = stuck & (eos.amax(dim=1, keepdim=True) == -torch.inf)
         eos = torch.where(erased, best_score.nan_to_num(neginf=0.0), eos)
+        eos = eos - _SHORT_PENALTY * ~room.may_end[:, None]
         words[:, self.eos_ids] = eos.masked_fill(~(stuck | (room.may_end[:, None] & self.ends_freely)), -torch.inf)
         return words
 

@@ -16,6 +16,7 @@ from ..length.meter import Meter, meter_for
 from ..mmi.methods import MmiMethod
 from ..runtime.backbone import check_tokenizer, vocabulary_size
 from ..runtime.decoder import StepInputs
+from ..runtime.packing import weight_sample
 from ..runtime.prompting import Prompter
 from ..runtime.twin import shallow_copy
 from . import checkpoint
@@ -46,6 +47,8 @@ class SeqCtlModel(PreTrainedModel):
 
             inject_adapter_in_model(LoraConfig(**config.lora), backbone)
             backbone.train(self.training)
+        if config.base_model is not None:
+            self._first_base_sample = self._base_sample()
 
     @property
     def meter(self) -> Meter:
@@ -153,7 +156,7 @@ class SeqCtlModel(PreTrainedModel):
             save_file({name: weights[name].contiguous() for name in added}, folder / checkpoint.ADDED_WEIGHTS)
         if self.config.lora is None and any(".base_layer." in name for name in weights):
             raise ValueError("The model has peft layers of its own. Merge them (merge_and_unload) before saving.")
-        if not self._base_is_unchanged():
+        if self.config.base_model is None or not torch.equal(self._base_sample(), self._first_base_sample):
             self.config.base_model = None
             stock = {
                 name.removeprefix("backbone.").replace(".base_layer.", "."): tensor
@@ -167,11 +170,10 @@ class SeqCtlModel(PreTrainedModel):
         self.config.save_pretrained(folder)
         self.name_or_path = str(folder)
 
-    def _base_is_unchanged(self) -> bool:
-        """Whether naming the base model is enough: all of its weights are frozen."""
-        added = self.added_weights()
-        trainable = (name for name, weight in self.named_parameters() if weight.requires_grad and name not in added)
-        return self.config.base_model is not None and not any(trainable)
+    def _base_sample(self) -> torch.Tensor:
+        """Values that show whether the base model's own weights have changed, at any precision and on any device."""
+        weights = (weight for name, weight in self.backbone.named_parameters() if ".lora_" not in name)
+        return torch.cat([weight_sample(weight).to("cpu", torch.bfloat16) for weight in weights])
 
     def load_weights(self, folder: str | Path) -> None:
         """Replace the weights by those in a checkpoint of this model."""

@@ -40,6 +40,11 @@ def _matrix(layer: Any) -> Tensor:
     return (weight.T if type(base) is Conv1D else weight).contiguous()
 
 
+def weight_sample(weight: Tensor) -> Tensor:
+    """About one value from each row, each in another column."""
+    return weight.detach().reshape(-1)[:: max(weight.shape[-1] - 1, 1) if weight.dim() > 1 else 1]
+
+
 def _fingerprint(layer: nn.Module) -> tuple[list[Any], Tensor]:
     """What changes when a weight does.
 
@@ -49,7 +54,7 @@ def _fingerprint(layer: nn.Module) -> tuple[list[Any], Tensor]:
     matrices = [weight for weight in layer.parameters() if weight.dim() == 2]
     identity: list[Any] = [(w.data_ptr(), w.shape, 0 if w.is_inference() else w._version) for w in matrices]
     identity += [repr(getattr(layer, name, None)) for name in ("scaling", "active_adapters")]
-    return identity, torch.cat([weight.reshape(-1)[:: max(weight.shape[1] - 1, 1)] for weight in matrices])
+    return identity, torch.cat(list(map(weight_sample, matrices)))
 
 
 def _packed_weight(layer: nn.Module) -> Tensor:

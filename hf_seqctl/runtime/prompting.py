@@ -1,6 +1,7 @@
 """Text to ids, the same way in training, scoring and the pipeline."""
 
 from collections.abc import Sequence
+from os.path import commonprefix
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -10,8 +11,6 @@ from .teacher_forcing import pair_batch, source_batch
 
 #: A text, or the messages of a chat.
 Source = str | Sequence[dict[str, str]]
-
-_PLACEHOLDER = "source text"
 
 
 class Prompter:
@@ -46,8 +45,8 @@ class Prompter:
 
     def source_texts(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """The sources in rows of prompt ids, without what `source_ids` put around them."""
-        example = self.tokenizer.decode(self.source_ids([_PLACEHOLDER])[0], skip_special_tokens=True)
-        before, _, after = example.rpartition(_PLACEHOLDER) if _PLACEHOLDER in example else ("", "", "")
+        examples = self.tokenizer.batch_decode(self.source_ids(["a", "the"]), skip_special_tokens=True)
+        before, after = commonprefix(examples), commonprefix([example[::-1] for example in examples])[::-1]
         texts = self.tokenizer.batch_decode(rows, skip_special_tokens=True)
         return [text.strip().removeprefix(before.strip()).removesuffix(after.strip()).strip() for text in texts]
 

@@ -6,8 +6,9 @@ import torch
 
 from ..runtime.decoder import Decoder
 from ..runtime.teacher_forcing import padded
-from .beam import Rows, Search
+from .beam import Search
 from .choosing import Chooser
+from .rows import Rows
 from .settings import SearchSettings
 
 BACK_UP_TOKENS = 12
@@ -42,7 +43,7 @@ def back_up(start: Decoder, chooser: Chooser) -> None:
     forced = padded([prefixes.get(owner, []) for owner in range(len(settings.budget))], -1).to(device)
     shared = min(map(len, prefixes.values()))
     # The part that all prefixes have is read in one pass; the search steps through the rest.
-    rows = Rows.at_start(owners)
+    rows = Rows.at_start(len(settings.budget), owners)
     for column in forced[owners, :shared].T:
         rows = replace(rows, nodes=record.tree.add(rows.nodes, column))
     start.advance(owners // (len(settings.budget) // len(start.ids)), forced[owners, :shared])

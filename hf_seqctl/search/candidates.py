@@ -6,6 +6,8 @@ import torch
 from torch import Tensor
 
 from ..length.rule import Room
+from .rows import Rows
+from .settings import SearchSettings
 
 _BLOCK = 64
 
@@ -68,29 +70,18 @@ class Ranked:
     totals: Tensor
 
 
-def rank(
-    candidates: RowCandidates,
-    totals: Tensor,
-    scores: Tensor,
-    owners: Tensor,
-    slots: Tensor,
-    shape: tuple[int, int, int],
-) -> Ranked:
-    """Merge the rows' candidates by input. `totals` are the rows' scores so far; `shape` is (inputs, slots, k)."""
-    inputs, width, k = shape
-    per_row = candidates.keys.shape[1]
-    grid = totals.new_full((inputs, width, per_row), -torch.inf)
-    grid[owners, slots] = candidates.keys + totals[:, None]
-    row_at = owners.new_zeros(inputs, width).index_put_(
-        (owners, slots), torch.arange(len(owners), device=owners.device)
-    )
-    keys, places = grid.flatten(1).topk(min(k, width * per_row))
-    rows, columns = row_at.gather(1, places // per_row), places % per_row
-    tokens = candidates.tokens[rows, columns]
-    # With sampling, the keys chose the candidates, and the scores order them.
-    new_totals, order = (
-        (totals[rows] + scores[rows, tokens])
-        .masked_fill(keys == -torch.inf, -torch.inf)
-        .sort(descending=True, stable=True)
-    )
-    return Ranked(rows.gather(1, order), columns.gather(1, order), tokens.gather(1, order), new_totals)
+def rank(candidates: RowCandidates, rows: Rows, scores: Tensor, settings: SearchSettings) -> Ranked:
+    """Merge the rows' candidates by input."""
+    width, per_row = settings.width + 1, candidates.keys.shape[1]  # One more row for a probe.
+    grid = rows.totals.new_full((rows.inputs, width, per_row), -torch.inf)
+    grid[rows.owners, rows.slots] = candidates.keys + rows.totals[:, None]
+    row_at = rows.owners.new_zeros(rows.inputs, width)
+    row_at[rows.owners, rows.slots] = torch.arange(len(rows.owners), device=row_at.device)
+    keys, places = grid.flatten(1).topk(min(settings.candidates, width * per_row))
+    parents, columns = row_at.gather(1, places // per_row), places % per_row
+    tokens = candidates.tokens[parents, columns]
+    totals = (rows.totals[parents] + scores[parents, tokens]).masked_fill(keys == -torch.inf, -torch.inf)
+    if not settings.sample or settings.width == 1:
+        return Ranked(parents, columns, tokens, totals)
+    totals, order = totals.sort(descending=True, stable=True)  # The keys chose the samples; their scores order them.
+    return Ranked(parents.gather(1, order), columns.gather(1, order), tokens.gather(1, order), totals)

@@ -1,0 +1,60 @@
+"""What the benchmarks share."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+import datasets
+import torch
+import transformers
+
+import hf_seqctl
+from hf_seqctl.data.loading import DataSource
+
+
+def parser(description: str | None, model: str = "google/flan-t5-small") -> argparse.ArgumentParser:
+    datasets.disable_progress_bars()
+    transformers.logging.disable_progress_bar()
+    transformers.logging.set_verbosity_error()
+    result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    result.add_argument("data", help="a folder with source and target columns")
+    result.add_argument("--split", default="test")
+    result.add_argument("--rows", type=int, help="use only the first rows")
+    result.add_argument("--model", default=model)
+    result.add_argument("--prefix", help="default: the model's own, or a headline prompt for a stock model")
+    result.add_argument("--device", default="cpu")
+    result.add_argument("--dtype", default="float32")
+    return result
+
+
+def read(arguments: argparse.Namespace) -> list[dict[str, Any]]:
+    return DataSource(dataset=arguments.data).rows(arguments.split, arguments.rows)
+
+
+def load(arguments: argparse.Namespace, name: str | None = None) -> hf_seqctl.SeqCtlPipeline:
+    write = hf_seqctl.pipeline(name or arguments.model, device=arguments.device, dtype=getattr(torch, arguments.dtype))
+    config = write.model.config
+    config.prompt_prefix = (
+        (config.prompt_prefix or "Write a headline: ") if arguments.prefix is None else arguments.prefix
+    )
+    return write
+
+
+def texts(write: hf_seqctl.SeqCtlPipeline, sources: Sequence[str], **options: Any) -> list[str]:
+    return [result["generated_text"] for result in write(sources, **options)]
+
+
+def uncut(write: hf_seqctl.SeqCtlPipeline, sources: Sequence[str], **options: Any) -> list[str]:
+    """Stock `generate`'s texts. A budget that cannot bind gives them sooner, which the first rows confirm."""
+    options = {"max_new_tokens": 32, **options}
+    result = texts(write, sources, length_bytes=10**6, **options)
+    if result[:8] != texts(write, sources[:8], **options):
+        raise RuntimeError("A loose budget did not give stock's texts.")
+    return result
+
+
+def cut_at_word(text: str, limit: int) -> str:
+    if len(text.encode()) <= limit:
+        return text
+    head = text.encode()[: limit + 1].decode(errors="ignore")
+    return head.rpartition(" ")[0] or text.encode()[:limit].decode(errors="ignore")
