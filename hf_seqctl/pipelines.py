@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm.auto import tqdm
 from transformers import (
     AutoModelForCausalLM,
@@ -111,7 +112,8 @@ class SeqCtlPipeline(Pipeline):
 
     def postprocess(self, generated: generation.Generated, per_input: int = 1) -> list[list[dict[str, Any]]]:
         rows = generated.output[:, generated.prompt_length :].tolist()
-        results: list[dict[str, Any]] = [{"generated_text": self.model.meter.spelling.decode(row)} for row in rows]
+        texts = map(self.model.meter.spelling.decode, rows)
+        results: list[dict[str, Any]] = [{"generated_text": text} for text in texts]
         if generated.candidates is not None:
             for row, result in enumerate(results):
                 result["candidates"] = generated.candidates[row // per_input]
@@ -122,7 +124,7 @@ class SeqCtlPipeline(Pipeline):
 
 
 def _as_sources(inputs: Any) -> list[Source]:
-    items = [inputs] if isinstance(inputs, str | dict) or not isinstance(inputs, Iterable) else list(inputs)
+    items: list[Any] = [inputs] if isinstance(inputs, str | dict) or not isinstance(inputs, Iterable) else list(inputs)
     if items and all(isinstance(item, dict) and "role" in item for item in items):
         return [items]
     for row, item in enumerate(items):
@@ -154,6 +156,8 @@ def pipeline(
     """
     if isinstance(model, str | Path):
         loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
+        if not torch.accelerator.is_available():  # Most CPUs are many times slower in half precision.
+            loading.setdefault("dtype", torch.float32)
         loaded = AutoSeqCtlModel.from_pretrained(model, **loading)
         kwargs = {"device": loaded.device, **kwargs} if "device_map" in loading else kwargs
     else:

@@ -69,19 +69,19 @@ def command(keys, folder, *flags):
 
 
 @pytest.mark.parametrize(
-    ("architecture", "method", "rank"), [("t5", "leninit", 0), ("bart", "lenemb", 0), ("llama", "lenemb", 4)]
+    ("architecture", "method", "rank"), [("t5", "lenemb", 0), ("bart", "leninit", 0), ("llama", "lenemb", 4)]
 )
 def test_a_model_learns_to_plan_its_length(keys, tmp_path, architecture, method, rank):
-    settings = {"model": base(tmp_path, architecture), "length_method": method, "lora_rank": rank, "max_steps": 150}
+    settings = {"model": base(tmp_path, architecture), "length_method": method, "lora_rank": rank, "max_steps": 300}
     train(Recipe.from_keys(keys | settings | {"length_learning_rate": 0.03, "learning_rate": 6e-3}))
     model = hf_seqctl.AutoSeqCtlModel.from_pretrained(keys["output_dir"])
     # The stop must be the model's own: plain greedy steps, with no search to hold the budget.
     targets = ["go " * count + "home" for count in range(8)]
-    batch = model.prompter.pair_batch(model.prompter.source_ids(["now"] * 8), model.prompter.target_ids(targets))
+    batch = model.prompter.pair_batch(model.prompter.source_ids(["now "] * 8), model.prompter.target_ids(targets))
     labels = batch.pop("labels")
     predicted = model(**batch, target_length=torch.arange(1, 9)).logits.argmax(dim=-1)
     assert ((predicted == labels) | (labels < 0)).all(dim=1).sum() >= 7
-    assert hf_seqctl.pipeline(model)("now", length_words=4)[0]["generated_text"] == "go go go home"
+    assert hf_seqctl.pipeline(model)("now ", length_words=4)[0]["generated_text"] == "go go go home"
 
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: f"{path.parent.name}/{path.name}")

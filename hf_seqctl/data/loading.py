@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import datasets
 
-Pairs = datasets.Dataset | datasets.IterableDataset
+Pairs: TypeAlias = datasets.Dataset | datasets.IterableDataset
 
 _TABLE = {"na_filter": False, "encoding": "utf-8-sig"}
 _READERS: dict[str, tuple[str, dict[str, Any]]] = {

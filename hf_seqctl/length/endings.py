@@ -17,7 +17,7 @@ _OTHER_OPEN_WORDS = frozenset(
     "mr mrs ms dr".split()
 )
 _SENTENCE_MARKS = ".!?。！？।؟"
-_PAIRS = ("()", "[]", "{}", "“”", "«»", "「」", "『』", "（）", "【】")
+_PAIRS = tuple(zip("([{“«「『（【", ")]}”»」』）】", strict=True))
 _LAST_WORD = regex.compile(r"(?r)(?<![\w'’.-])(\w+)[.!?…\s\"'”’)]*\Z")
 _SENTENCE_END = regex.compile(rf"(?r)[{_SENTENCE_MARKS}][\"'”’“)\]」*]*\Z")
 _SENTENCE_BREAK = regex.compile(r"\p{Ll}{4}[.!?][\"'”’)]?\s+\S|[。！？].|\S\s*\n\s*\S")

@@ -1,7 +1,7 @@
 """What metrics read, and the form that they all have."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,10 +30,6 @@ class Outputs:
             if not all(groups):
                 raise ValueError(f"Row {groups.index([])} has no reference.")
             object.__setattr__(self, "references", groups)
-
-    def select(self, rows: Sequence[int]) -> "Outputs":
-        columns = {name: getattr(self, name) for name in ("texts", "references", "sources", "budgets")}
-        return replace(self, **{name: [c[row] for row in rows] for name, c in columns.items() if c is not None})
 
 
 @dataclass(frozen=True)

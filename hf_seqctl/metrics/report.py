@@ -53,9 +53,8 @@ def plot_lengths(runs: Sequence[Outputs], path: Path) -> None:
     figure = Figure(figsize=(5, 4.5), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, top], [0, top], color="grey", linewidth=1, label="the budget")
-    axes.scatter(
-        *zip(*counts, strict=True), s=[4 + 120 * n / most for n in counts.values()], alpha=0.5, label="outputs"
-    )
+    budgets, written = zip(*counts, strict=True)
+    axes.scatter(budgets, written, s=[4 + 120 * n / most for n in counts.values()], alpha=0.5, label="outputs")
     axes.set(xlabel=f"Budget ({unit})", ylabel=f"Output length ({unit})", xlim=(0, top), ylim=(0, top))
     axes.legend(loc="upper left")
     figure.savefig(path, dpi=150)

@@ -19,7 +19,8 @@ def pair_log_probs(model: Prompter, sources: Sequence[Sequence[int]], targets: S
     """log p(target | source) for each pair of id lists. Equal pairs are scored once."""
     pairs = [(tuple(source), tuple(target)) for source, target in zip(sources, targets, strict=True)]
     distinct = [pair for pair in dict.fromkeys(pairs) if pair[1]]
-    backbone, scores = fast_twin(model.backbone), {}
+    backbone = fast_twin(model.backbone)
+    scores: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
     # Half of the batch's tokens have logits, more or less.
     lengths = [max(len(source) // 2, len(target)) for source, target in distinct]
     for rows in length_batches(lengths, len(lengths), _MOST_LOGITS // vocabulary_size(backbone)):

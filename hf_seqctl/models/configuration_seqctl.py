@@ -39,7 +39,7 @@ class SeqCtlConfig(PreTrainedConfig):
 
     def attach(self, backbone_config: PreTrainedConfig) -> None:
         self._backbone_config = backbone_config
-        self.is_encoder_decoder = backbone_config.is_encoder_decoder
+        self.update({"is_encoder_decoder": backbone_config.is_encoder_decoder})
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name == "quantization_config":

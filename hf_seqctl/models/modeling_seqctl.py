@@ -166,7 +166,7 @@ class SeqCtlModel(PreTrainedModel):
             self.backbone.save_pretrained(folder / checkpoint.BACKBONE_FOLDER, state_dict=stock, **kwargs)
         self.tokenizer.save_pretrained(folder)
         self.generation_config.to_json_file(folder / "generation_config.json")
-        self.config.architectures = [type(self).__name__]
+        self.config.architectures, self.config.dtype = [type(self).__name__], self.backbone.dtype
         self.config.save_pretrained(folder)
         self.name_or_path = str(folder)
 
@@ -194,6 +194,8 @@ class SeqCtlModel(PreTrainedModel):
         config = config or cls.config_class.from_pretrained(folder)
         for key in ("revision", "subfolder", "adapter_kwargs", "_from_auto", "_commit_hash", "name_or_path"):
             options.pop(key, None)
+        if options.get("dtype") in (None, "auto"):  # The precision it was saved in, which may not be the base's.
+            options["dtype"] = config.dtype or "auto"
         if config.base_model is not None:
             backbone = checkpoint.load_stock_model(config.base_model, **options)
             backbone.requires_grad_(False)

@@ -54,7 +54,8 @@ class LengthInput(nn.Module):
     @torch.no_grad()
     def calibrate(self, backbone: PreTrainedModel, batch: dict[str, Any]) -> None:
         """Set the scales from one batch, which also proves that the length reaches every block."""
-        self._measured = measured = {}
+        measured: dict[int, float] = {}
+        self._measured = measured
         try:
             backbone(**batch, **{KEYWORD: self.weight.new_zeros(1, 1, self.weight.shape[1])})
         finally:
