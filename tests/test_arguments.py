@@ -7,6 +7,7 @@ import torch
 import transformers as hf
 
 import hf_seqctl
+from hf_seqctl.length.repetition import RepeatedWordLogitsProcessor
 
 TOK = tiny.tokenizer()
 
@@ -122,3 +123,13 @@ def test_a_mismatched_tokenizer_is_refused(stock):
         hf_seqctl.control(tiny.model("gpt2", TOK, vocab_size=5000), TOK)
     with pytest.raises(ValueError, match="ends its texts with id 50"):
         hf_seqctl.control(tiny.model("gpt2", TOK, eos_token_id=50), TOK)
+
+
+def test_a_long_word_is_penalised_when_it_comes_again():
+    tok = tiny.word_tokenizer(["▁Storm", "▁storm", "▁the", "▁coast"])
+    processor = RepeatedWordLogitsProcessor(tok, 3.0, prompt_length=1)
+    scores = processor(torch.tensor([[7, 4, 6], [4, 6, 7]]), torch.zeros(2, 8))
+    assert scores[:, 4:].tolist() == [[-3, -3, 0, 0], [0, 0, 0, -3]]
+    write = hf_seqctl.pipeline(tiny.model("llama", tok), tok, sequence_bias=[[[4], 50.0]], max_new_tokens=3)
+    assert write("the")[0]["generated_text"] == "Storm Storm Storm"
+    assert write("the", repeated_word_penalty=99)[0]["generated_text"].lower().count("storm") == 1

@@ -2,6 +2,7 @@
 
 import re
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
@@ -79,3 +80,12 @@ def test_a_headline_that_fits_is_stock_and_one_that_does_not_is_whole():
     assert texts(write(lead, length_bytes=len(stock.encode()))) == [stock]
     [short] = texts(write(lead, length_bytes=len(stock.encode()) - 5))
     assert 0 < len(short) < len(stock) and not DANGLING.search(short)
+
+
+@pytest.mark.real
+def test_the_shipped_model_plans_for_its_budget_and_adds_no_filler():
+    assert sum(path.stat().st_size for path in Path(hf_seqctl.HEADLINE_MODEL).iterdir()) <= 10_000_000
+    write, limits = hf_seqctl.pipeline(hf_seqctl.HEADLINE_MODEL), [30, 50, 75]
+    for text, limit in zip(texts(write([ARTICLE.split(". ")[0] + "."] * 3, length_bytes=limits)), limits, strict=True):
+        assert limit - 10 <= len(text.encode()) <= limit and not DANGLING.search(text), text
+    assert texts(write("The mayor resigned.", length_bytes=75)) == ["Mayor resigns"]

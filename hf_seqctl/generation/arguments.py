@@ -1,6 +1,7 @@
 """The arguments of one `generate` call, merged with the model's defaults and checked."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -51,7 +52,7 @@ _TOKENS_AFTER_LOWER_BOUND = 256
 
 def own_keys() -> list[str]:
     """The arguments that stock `generate` does not have."""
-    return [*budget_keys(), "length_strategy", "mmi"]
+    return [*budget_keys(), "length_strategy", "repeated_word_penalty", "mmi"]
 
 
 def _strategy(options: Mapping[str, Any]) -> str:
@@ -61,11 +62,19 @@ def _strategy(options: Mapping[str, Any]) -> str:
     return strategy or STRATEGIES[0]
 
 
+def _repeated_word_penalty(options: Mapping[str, Any]) -> float:
+    penalty = options.get("repeated_word_penalty") or 0.0
+    if not isinstance(penalty, int | float) or not 0 <= penalty < math.inf:
+        raise ValueError(f"repeated_word_penalty must be a finite number of at least 0, not {penalty!r}.")
+    return penalty
+
+
 def check_defaults(defaults: Mapping[str, Any]) -> None:
     if unknown := sorted(defaults.keys() - {*own_keys(), *GenerationConfig().to_dict()}):
         raise ValueError(f"{unknown[0]!r} is not an argument of generate that can be a default.")
     Budget.parse(defaults)
     _strategy(defaults)
+    _repeated_word_penalty(defaults)
     as_method(defaults.get("mmi"))
 
 
@@ -73,6 +82,7 @@ def check_defaults(defaults: Mapping[str, Any]) -> None:
 class Request:
     budget: Budget
     strategy: str
+    repeated_word_penalty: float
     mmi: AntiLM | Bidi | None
     config: GenerationConfig
     kwargs: dict[str, Any]  #: What is left for stock `generate`: model inputs, processors, the streamer.
@@ -105,7 +115,14 @@ class Request:
         else:
             prompt_length = source_ids.shape[1] if source_ids is not None else int(source is None)
         request = cls(
-            Budget.parse(ours, rows), _strategy(ours), as_method(ours["mmi"]), config, rest, source_ids, prompt_length
+            Budget.parse(ours, rows),
+            _strategy(ours),
+            _repeated_word_penalty(ours),
+            as_method(ours["mmi"]),
+            config,
+            rest,
+            source_ids,
+            prompt_length,
         )
         if not request.is_stock:
             request._check(model, given)

@@ -8,6 +8,7 @@ import transformers as hf
 from torch import Tensor
 
 from ..length.processors import FixLenLogitsProcessor, FixRngLogitsProcessor
+from ..length.repetition import RepeatedWordLogitsProcessor
 from ..mmi import reranking
 from ..mmi.anti_lm import AntiLMLogitsProcessor
 from ..mmi.methods import AntiLM, Bidi
@@ -38,6 +39,13 @@ class Generated:
 
 def generate(model: Controlled, inputs: Any, config: hf.GenerationConfig | None, kwargs: dict[str, Any]) -> Generated:
     request = Request.read(model, inputs, config, kwargs)
+    if request.repeated_word_penalty:
+        penalty = RepeatedWordLogitsProcessor(
+            model.tokenizer, request.repeated_word_penalty, prompt_length=request.prompt_length
+        )
+        request.kwargs["logits_processor"] = hf.LogitsProcessorList(
+            [penalty, *(request.kwargs.get("logits_processor") or [])]
+        )
     if request.is_stock:
         backbone = shallow_copy(model.backbone)
         backbone.generation_config = request.config

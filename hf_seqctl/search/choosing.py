@@ -1,8 +1,10 @@
 """From the record of a search to each input's results. This is the only per-row Python, and it runs once."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
-from ..length.endings import ending_cost
+from ..length.endings import FLAW_COST, ending_cost
 from ..length.rule import trimmed
 from ..length.utf8 import REPLACEMENT
 from .hypotheses import CHOSEN_END, Entry, Hypothesis, Record
@@ -27,7 +29,7 @@ class Chooser:
             if settings.keep_all and finished[owner] and finished[owner][0].value >= blocked:
                 entries = finished[owner]
             else:
-                entries = [entry for entry in finished[owner] if entry.value >= blocked][: settings.results]
+                entries = list(islice(self._unharmed(finished[owner], blocked), settings.results))
             if len(entries) < (1 if settings.keep_all else settings.results):
                 taken = {self.spelling.decode(self.ids(entry)) for entry in entries}
                 entries += self.best_endings(endings[owner], settings.results - len(entries), taken)
@@ -36,6 +38,14 @@ class Chooser:
             found = [self._hypothesis(entry) for entry in entries] or [Hypothesis(self.eos, -1e9, -1e9)]
             results.append(found if settings.keep_all else (found * settings.results)[: settings.results])
         return results
+
+    def _unharmed(self, finished: list[Entry], blocked: float) -> Iterator[Entry]:
+        """Once the budget binds, the model's own EOS is checked too: learned length may stop for lack of room."""
+        for entry in finished:
+            if entry.value >= blocked and (
+                blocked == -math.inf or ending_cost(self.spelling.decode(self.ids(entry))) < FLAW_COST
+            ):
+                yield entry
 
     def ids(self, entry: Entry) -> list[int]:
         return self.record.tree.path(entry.node) + ([] if entry.token == CHOSEN_END else [entry.token])

@@ -21,4 +21,4 @@ per_device_train_batch_size: 16
 num_train_epochs: 1
 save_steps: 200
 validation_rows: 64
-generation: {num_beams: 4}
+generation: {num_beams: 4, repeated_word_penalty: 6}
