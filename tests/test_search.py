@@ -308,3 +308,15 @@ def test_top_k_by_blocks(size):
     keys = torch.randn(7, size)
     keys[0, -1] = 9
     assert all(map(torch.equal, top_k(keys, 8), keys.topk(8)))
+
+
+@pytest.mark.parametrize("architecture", ["t5", "bart", "llama"])
+def test_packed_and_grouped_kernels_give_stock_logits(architecture, monkeypatch):
+    monkeypatch.setattr(hf_seqctl.runtime.unpadding, "_GROUP_TOKENS", 12)
+    monkeypatch.setattr(hf_seqctl.runtime.packing, "_FEWEST_WEIGHTS", 1)
+    stock, model, _, inputs = setup(architecture)
+    options = {"max_new_tokens": 4, "min_new_tokens": 4, "return_dict_in_generate": True, "output_logits": True}
+    expected = stock.generate(**inputs, **options).logits
+    torch.testing.assert_close(
+        model.generate(**inputs, **options, length_bytes=999).logits, expected, atol=1e-4, rtol=0
+    )

@@ -127,7 +127,8 @@ class _Run:
         start = decoder.fork() if config.return_dict_in_generate else None
         chooser = Chooser(Record(len(settings.budget), input_ids.device), settings)
         stream = None if self.streamer is None else HeldBackStream(self.streamer, chooser, input_ids)
-        lists, candidates = search(decoder, chooser, stream), None
+        with torch.inference_mode():  # It saves time on every operation, and only lists of ids leave it.
+            lists, candidates = search(decoder, chooser, stream), None
         if isinstance(request.mmi, Bidi):
             lists, candidates = self._rerank(lists, request.mmi, config.num_return_sequences)
         results = [result for group in lists for result in group]

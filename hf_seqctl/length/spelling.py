@@ -85,6 +85,13 @@ def _known_pieces(tokenizer: PreTrainedTokenizerBase, size: int) -> Pieces | Non
     return None
 
 
+def special_ids(tokenizer: PreTrainedTokenizerBase) -> set[int]:
+    """The ids that `skip_special_tokens` skips. The Rust backend has more of them than `all_special_ids` lists."""
+    if isinstance(tokenizer, TokenizersBackend):
+        return {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+    return set(tokenizer.all_special_ids)
+
+
 class Spelling:
     """The piece of each of `size` token ids, as the `first` surviving token and as a `later` one.
 
@@ -95,13 +102,13 @@ class Spelling:
         self.tokenizer = tokenizer
         self.size = size
         #: Ids that vanish before decoding.
-        self.skipped = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+        self.skipped = special_ids(tokenizer)
         if isinstance(tokenizer, TokenizersBackend):
             lookup = tokenizer.backend_tokenizer.id_to_token
             self.skipped.update(index for index in range(size) if lookup(index) is None)
             pieces = _known_pieces(tokenizer, size)
         else:
-            self.skipped.update(tokenizer.all_special_ids, range(len(tokenizer), size))
+            self.skipped.update(range(len(tokenizer), size))
             pieces = None
         self.skipped = {index for index in self.skipped if index < size}
         self.known = pieces is not None

@@ -42,6 +42,8 @@ def control(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settin
 
 
 def _apply(model: SeqCtlModel, settings: dict[str, Any]) -> SeqCtlModel:
+    if settings.keys() & _PROMPT_KEYS:
+        model.name_or_path = ""  # Its old name would load it without this prompt.
     model.config.update({key: value for key, value in settings.items() if key in _PROMPT_KEYS})
     model.set_generation_defaults(**{key: value for key, value in settings.items() if key not in _PROMPT_KEYS})
     return model
@@ -59,8 +61,9 @@ class AutoSeqCtlModel:
         config = AutoConfig.from_pretrained(name, **source)
         if type(config) in _MODELS:
             return _apply(_MODELS[type(config)].from_pretrained(name, config=config, **options), settings)
-        model = checkpoint.load_stock_model(name, **options)
-        return control(model, AutoTokenizer.from_pretrained(name, **source), **settings)
+        model = control(checkpoint.load_stock_model(name, **options), AutoTokenizer.from_pretrained(name, **source))
+        model.name_or_path = str(name)
+        return _apply(model, settings)
 
 
 def register_models() -> None:

@@ -37,7 +37,6 @@ class SeqCtlModel(PreTrainedModel):
         self.backbone = backbone
         self.tokenizer = tokenizer
         self.generation_config = copy.deepcopy(backbone.generation_config)
-        self.name_or_path = backbone.name_or_path
         self.main_input_name = backbone.main_input_name
         self.all_tied_weights_keys: dict[str, str] = {}
         self._helpers: dict[str | Path, SeqCtlModel] = {}

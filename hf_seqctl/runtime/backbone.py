@@ -4,6 +4,8 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..length.spelling import special_ids
+
 #: More unused output rows than this, in number and in share, is no longer padding of the vocabulary.
 _MOST_PADDING = 1024
 _MOST_PADDING_SHARE = 0.05
@@ -34,13 +36,12 @@ def check_tokenizer(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) 
     if not isinstance(tokenizer, PreTrainedTokenizerBase):
         raise TypeError(f"tokenizer must be a transformers tokenizer, not {tokenizer!r}.")
     size, added = vocabulary_size(model), tokenizer.added_tokens_decoder
-    special = {index for index, token in added.items() if token.special}
     eos = [index for index in id_list(model.generation_config.eos_token_id) if index < size]
     if len(tokenizer) - sum(index >= size for index in added) > size or size - len(tokenizer) > max(
         _MOST_PADDING, _MOST_PADDING_SHARE * size
     ):
         problem = f"it has {len(tokenizer)} tokens and the model has {size}"
-    elif eos and special.isdisjoint([*eos, *id_list(getattr(model.config, "eos_token_id", None))]):
+    elif eos and special_ids(tokenizer).isdisjoint([*eos, *id_list(getattr(model.config, "eos_token_id", None))]):
         problem = f"the model ends its texts with id {eos[0]}, which is not one of the tokenizer's special tokens"
     else:
         return

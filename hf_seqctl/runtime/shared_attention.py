@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-_LAYER_NAMES = ("EncDecAttention", "encoder_attn")
+CROSS_ATTENTION_NAMES = ("EncDecAttention", "encoder_attn")
 
 
 def rank_in_group(groups: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ class SharedCrossAttention:
     def install(cls, twin: PreTrainedModel) -> "SharedCrossAttention | None":
         """None for an architecture whose layers or masks we do not know."""
         decoder = twin.get_decoder()
-        layers = [layer for name, layer in decoder.named_modules() if name.endswith(_LAYER_NAMES)]
+        layers = [layer for name, layer in decoder.named_modules() if name.endswith(CROSS_ATTENTION_NAMES)]
         standard_masks = hasattr(sys.modules[type(decoder).__module__], "create_bidirectional_mask")
         if not (layers and standard_masks and twin._supports_sdpa):
             return None

@@ -181,4 +181,7 @@ class Search:
         if self._endings is None:
             return going & ~done[:, None]
         hopeless = self._endings.hopeless(ranked.totals, self.written + 1)
-        return going & ~torch.where(self._bound[:, None], hopeless, done[:, None])
+        # Once anything was blocked, the search need not be stock's, and a beam behind the wanted results can go.
+        behind = self._normalised(ranked.totals) <= self._best_finished[:, settings.results - 1, None]
+        behind &= (self.record.best_blocked[:, None] > -torch.inf) & (not settings.keep_all)
+        return going & ~torch.where(self._bound[:, None], hopeless, done[:, None] | behind)

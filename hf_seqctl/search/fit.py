@@ -26,6 +26,9 @@ TOKEN_BONUS = 0.05
 SHORT_COST = 1000.0
 #: For an ending that one of the caller's processors forbids.
 VETO_COST = 30.0
+#: A narrow search is not continued for a gain below this. A wide one was asked to be thorough.
+_LEAST_GAIN = 1.5
+_WIDEST_HASTY_BEAM = 8
 #: A sentence mark less likely than this is not worth a forward pass.
 _LEAST_CLOSER_LOG_PROB = -10.0
 #: The end log-probability is floored here, so that a model with no EOS still has endings.
@@ -49,6 +52,7 @@ class EndingFinder:
     def __init__(self, settings: SearchSettings, record: Record, rows: Rows) -> None:
         self.settings, self.record = settings, record
         self.best = rows.totals.new_full((rows.inputs, settings.results), -torch.inf)
+        self._least_gain = _LEAST_GAIN if settings.width <= _WIDEST_HASTY_BEAM else 0.0
         self._baseline = rows.totals.new_zeros(rows.inputs)
         line_breaks, self._closers = settings.meter.tables(ending_tokens, rows.totals.device)
         self._end_ids = torch.cat([settings.eos_ids, line_breaks]).unique()
@@ -82,8 +86,8 @@ class EndingFinder:
         self._baseline += gain.nan_to_num(0.0, 0.0, 0.0)
 
     def hopeless(self, totals: Tensor, tokens: int) -> Tensor:
-        """Which of `totals` [inputs, k] would lose even with a certain ending at the limit."""
-        return self.regret(totals) + TOKEN_BONUS * tokens < self.best[:, -1:]
+        """Which of `totals` [inputs, k] would gain little even with a certain ending at the limit."""
+        return self.regret(totals) + TOKEN_BONUS * tokens - self._least_gain < self.best[:, -1:]
 
     def probes(self, rows: Rows, room: Room, scores: Tensor, parents: Tensor, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """For each input, at most one row and sentence mark that may make a better ending than any so far.
