@@ -43,6 +43,7 @@ def main() -> None:
     parser.add_argument("--stock", default="google/flan-t5-small", help="the baseline; empty for none")
     parser.add_argument("--least-source-bytes", type=int, default=0)
     parser.add_argument("--exact-rows", type=int, default=0, help="also ask for exact lengths, on this many rows")
+    parser.add_argument("--unplanned", action="store_true", help="also run the model with the budget as a ceiling only")
     parser.add_argument("--rouge-155", action="store_true")
     parser.add_argument("--texts", type=Path, help="write every output to this JSON file")
     arguments = parser.parse_args()
@@ -53,6 +54,10 @@ def main() -> None:
     table, saved = [], {}
     for limit in arguments.bytes:
         systems = {"model": common.texts(write, sources, length_bytes=limit)}
+        if arguments.unplanned:
+            trained, write.model.config.max_trained_length = write.model.config.max_trained_length, 0
+            systems["model, told no length"] = common.texts(write, sources, length_bytes=limit)
+            write.model.config.max_trained_length = trained
         if stock:
             systems["stock, cut"] = [common.cut_at_word(text, limit) for text in stock]
         for name, texts in systems.items():

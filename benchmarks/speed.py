@@ -117,6 +117,7 @@ def main() -> None:
         runs = {
             "stock generate": partial(run_all, model.backbone, inputs, **STOCK),
             "our generate": partial(run_all, model, inputs, **OURS),
+            "our generate, early_stopping": partial(run_all, model, inputs, **OURS, early_stopping=True),
             "our pipeline": partial(write, texts, batch_size=size, **OURS),
             "CTranslate2": partial(peer, inputs),
         }
