@@ -23,6 +23,7 @@ from ..search.processing import Criteria, Processors, StockLayout
 from ..search.running import search
 from ..search.settings import SearchSettings, candidates_per_input
 from ..search.streaming import HeldBackStream
+from . import bidi
 from .arguments import Request
 from .controlled import Controlled
 
@@ -129,8 +130,9 @@ class _Run:
         stream = None if self.streamer is None else HeldBackStream(self.streamer, chooser, input_ids)
         with torch.inference_mode():  # It saves time on every operation, and only lists of ids leave it.
             lists, candidates = search(decoder, chooser, stream), None
-        if isinstance(request.mmi, Bidi):
-            lists, candidates = self._rerank(lists, request.mmi, config.num_return_sequences)
+        if isinstance(request.mmi, Bidi) and request.source_ids is not None:
+            candidates = bidi.rerank(self.model, request.source_ids, lists, request.mmi)
+            lists = bidi.winners(candidates, config.num_return_sequences)
         results = [result for group in lists for result in group]
         generated = padded([result.ids for result in results], self._pad_id(config)).to(input_ids.device)
         if stream is not None:
@@ -184,29 +186,6 @@ class _Run:
         if not usable:
             raise ValueError("The tokenizer has no special token with which to pad outputs; give it an eos_token.")
         return usable[0]
-
-    def _rerank(self, lists: list[list[Hypothesis]], method: Bidi, wanted: int) -> tuple[Any, reranking.Lists]:
-        assert self.request.source_ids is not None
-        spelling = self.model.meter.spelling
-        candidates = [
-            [
-                reranking.Candidate(
-                    spelling.decode(h.ids),
-                    h.ids,
-                    len(h.ids) - len(spelling.skipped.intersection(h.ids[-1:])),
-                    h.log_prob,
-                )
-                for h in group[: method.max_candidates]
-            ]
-            for group in lists
-        ]
-        sources = self.model.prompter.source_texts(self.request.source_ids.tolist())
-        reverse_model = self.model.helper(method.reverse_model, method.tokenizer)
-        candidates = reranking.ranked(reranking.with_reverse(candidates, sources, reverse_model), method)
-        best = [
-            [Hypothesis(c.ids, c.score or 0.0, c.forward) for c in (group * wanted)[:wanted]] for group in candidates
-        ]
-        return best, candidates
 
     def _short_rows(self, results: list[Hypothesis]) -> list[int]:
         if not self.request.budget.lower.any():

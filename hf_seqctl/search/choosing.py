@@ -21,30 +21,35 @@ class Chooser:
         self.eos = [index for index in settings.eos_ids.tolist() if index in self.spelling.skipped][:1]
 
     def results(self) -> list[list[Hypothesis]]:
-        """Texts that ended by themselves and beat all that the budget removed; then the best chosen endings."""
         inputs, settings = len(self.budget), self.settings
         finished, endings = self.record.finished.by_owner(inputs), self.record.endings.by_owner(inputs)
-        results = []
-        for owner, blocked in enumerate(self.record.best_blocked.tolist()):
-            if settings.keep_all and finished[owner] and finished[owner][0].value >= blocked:
-                entries = finished[owner]
-            else:
-                entries = list(islice(self._unharmed(finished[owner], blocked), settings.results))
-            if len(entries) < (1 if settings.keep_all else settings.results):
-                taken = {self.spelling.decode(self.ids(entry)) for entry in entries}
-                entries += self.best_endings(endings[owner], settings.results - len(entries), taken)
-                if settings.keep_all:
-                    entries = [entry for entry in entries if entry.value >= entries[0].value - _RERANK_MARGIN]
-            found = [self._hypothesis(entry) for entry in entries] or [Hypothesis(self.eos, -1e9, -1e9)]
-            results.append(found if settings.keep_all else (found * settings.results)[: settings.results])
-        return results
+        choose = self._n_best_list if settings.keep_all else self._best
+        return [
+            [self._hypothesis(entry) for entry in entries] or [Hypothesis(self.eos, -1e9, -1e9)] * settings.results
+            for entries in map(choose, finished, endings, self.record.best_blocked.tolist())
+        ]
 
-    def _unharmed(self, finished: list[Entry], blocked: float) -> Iterator[Entry]:
+    def _best(self, finished: list[Entry], endings: list[Entry], blocked: float) -> list[Entry]:
+        """Texts that ended by themselves and beat all that the budget removed; then the best chosen endings."""
+        wanted = self.settings.results
+        entries = list(islice((entry for entry in self._whole(finished, blocked) if entry.value >= blocked), wanted))
+        if len(entries) < wanted:
+            taken = {self.spelling.decode(self.ids(entry)) for entry in entries}
+            entries += self.best_endings(endings, wanted - len(entries), taken)
+        return (entries * wanted)[:wanted]
+
+    def _n_best_list(self, finished: list[Entry], endings: list[Entry], blocked: float) -> list[Entry]:
+        """Every text that ended by itself and, if the budget removed a better one, the good chosen endings first."""
+        entries = list(self._whole(finished, blocked))
+        if entries and entries[0].value >= blocked:
+            return entries
+        chosen = self.best_endings(endings, self.settings.results)
+        return [entry for entry in chosen if entry.value >= chosen[0].value - _RERANK_MARGIN] + entries
+
+    def _whole(self, finished: list[Entry], blocked: float) -> Iterator[Entry]:
         """Once the budget binds, the model's own EOS is checked too: learned length may stop for lack of room."""
         for entry in finished:
-            if entry.value >= blocked and (
-                blocked == -math.inf or ending_cost(self.spelling.decode(self.ids(entry))) < FLAW_COST
-            ):
+            if blocked == -math.inf or ending_cost(self.spelling.decode(self.ids(entry))) < FLAW_COST:
                 yield entry
 
     def ids(self, entry: Entry) -> list[int]:
