@@ -17,6 +17,7 @@ import transformers
 import hf_seqctl
 from hf_seqctl.metrics import METRICS, Outputs, compute, interval
 from hf_seqctl.metrics.report import markdown_table
+from hf_seqctl.mmi.reranking import ranked
 from hf_seqctl.mmi.scoring import pair_log_probs
 
 COLUMNS = {"distinct1": 3, "distinct2": 3, "mean_words": 1, "top_ten_share": 1}
@@ -52,17 +53,24 @@ def main() -> None:
     if write.model.config.generation_defaults.get("mmi", {}).get("method") == "bidi":
         systems["bidi"] = beams
     judge = hf_seqctl.AutoSeqCtlModel.from_pretrained(arguments.judge).to(arguments.device)
-    table, saved = [], {"message": sources}
+    table, saved = [], {}
     for name in arguments.systems or systems:
         transformers.set_seed(0)
-        saved[name] = common.texts(write, sources, max_new_tokens=arguments.max_new_tokens, **systems[name])
+        results = write(sources, max_new_tokens=arguments.max_new_tokens, progress=True, **systems[name])
+        saved[name] = [result["generated_text"] for result in results]
+        if name == "bidi":
+            lists = ranked([result["candidates"] for result in results], hf_seqctl.Bidi(write.model))
+            saved["bidi, default weights"] = [group[0].text for group in lists]
+    for name in saved:
         outputs = Outputs(saved[name], references)
         bleu = "{:.2f} [{:.2f}, {:.2f}]".format(METRICS["bleu"].score(outputs), *interval(METRICS["bleu"], outputs))
         scores = [f"{score:.{COLUMNS[key]}f}" for key, score in compute(outputs, list(COLUMNS)).items()]
         table.append([name, bleu, *scores, f"{perplexity(judge, saved[name]):.0f}"])
     print(markdown_table(["system", "BLEU", *COLUMNS, "perplexity"], table))
     if arguments.texts:
-        arguments.texts.write_text(json.dumps(saved, ensure_ascii=False, indent=1), encoding="utf-8")
+        arguments.texts.write_text(
+            json.dumps({"message": sources, **saved}, ensure_ascii=False, indent=1), encoding="utf-8"
+        )
 
 
 if __name__ == "__main__":

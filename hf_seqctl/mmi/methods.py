@@ -48,7 +48,7 @@ class AntiLM(MmiMethod):
     name = "antilm"
     model_field = "lm"
 
-    weight: float = 0.5
+    weight: float = 0.2
     first_tokens: int = 5
     length_bonus: float = 0.0
     lm: Any = None

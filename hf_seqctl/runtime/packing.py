@@ -120,7 +120,7 @@ def packed_forwards(parent: nn.Module, fuse: bool) -> dict[str, Callable[[Tensor
     forwards: dict[str, Callable[[Tensor], Tensor]] = {}
     for names in _SAME_INPUT if fuse else ():
         group = [layers[name] for name in names if name in layers]
-        if len(group) == len(names) and len({layer.bias is None for layer in group}) == 1:
+        if len(group) == len(names) and len({(layer.bias is None, layer.weight.shape[1]) for layer in group}) == 1:
             product = _Product(group)
             forwards |= {name: partial(product.other, index) for index, name in enumerate(names)}
             forwards[names[0]] = product.first
