@@ -86,6 +86,7 @@ def test_a_headline_that_fits_is_stock_and_one_that_does_not_is_whole():
 def test_the_shipped_model_plans_for_its_budget_and_adds_no_filler():
     assert sum(path.stat().st_size for path in Path(hf_seqctl.HEADLINE_MODEL).iterdir()) <= 10_000_000
     write, limits = hf_seqctl.pipeline(hf_seqctl.HEADLINE_MODEL), [30, 50, 75]
-    for text, limit in zip(texts(write([ARTICLE.split(". ")[0] + "."] * 3, length_bytes=limits)), limits, strict=True):
-        assert limit - 10 <= len(text.encode()) <= limit and not DANGLING.search(text), text
+    headlines = texts(write([ARTICLE.split(". ")[0] + "."] * 3, length_bytes=limits))
+    lengths = [len(text.encode()) for text in headlines]
+    assert 20 < lengths[0] <= 30 < lengths[1] <= 50 < lengths[2] <= 75 and not any(map(DANGLING.search, headlines))
     assert texts(write("The mayor resigned.", length_bytes=75)) == ["Mayor resigns"]

@@ -12,4 +12,4 @@ warmup_steps: 20
 per_device_train_batch_size: 32
 max_steps: 350
 save_steps: 175
-generation: {max_new_tokens: 24}
+generation: {max_new_tokens: 20}
