@@ -4,27 +4,28 @@ from collections.abc import Sequence
 
 import torch
 
-from ..runtime.backbone import check_window, vocabulary_size
+from ..runtime.backbone import check_window
 from ..runtime.batching import length_batches
 from ..runtime.prompting import Prompter
 from ..runtime.teacher_forcing import token_losses
 from ..runtime.twin import fast_twin
 
-#: Logits held at once: 128 MB.
-_MOST_LOGITS = 2**25
+#: Tokens scored at once. On the CPU, a batch whose logits stay small enough to reuse their memory is the fastest.
+_CPU_TOKENS = 256
+_GPU_TOKENS = 2048
 
 
 @torch.no_grad()
 def pair_log_probs(model: Prompter, sources: Sequence[Sequence[int]], targets: Sequence[Sequence[int]]) -> list[float]:
     """log p(target | source) for each pair of id lists. Equal pairs are scored once."""
     pairs = [(tuple(source), tuple(target)) for source, target in zip(sources, targets, strict=True)]
-    distinct = [pair for pair in dict.fromkeys(pairs) if pair[1]]
+    distinct = sorted((pair for pair in dict.fromkeys(pairs) if pair[1]), key=lambda pair: len(pair[0]))
     backbone = fast_twin(model.backbone)
     scores: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
-    # Half of the batch's tokens have logits, more or less.
+    # A source token has no logits, so it counts for half.
     lengths = [max(len(source) // 2, len(target)) for source, target in distinct]
-    for rows in length_batches(lengths, len(lengths), _MOST_LOGITS // vocabulary_size(backbone)):
-        chunk = sorted((distinct[row] for row in rows), key=lambda pair: len(pair[0]))
+    for rows in length_batches(lengths, len(lengths), _CPU_TOKENS if backbone.device.type == "cpu" else _GPU_TOKENS):
+        chunk = [distinct[row] for row in rows]
         batch = model.pair_batch([source for source, _ in chunk], [target for _, target in chunk])
         batch = {key: item.to(backbone.device) if torch.is_tensor(item) else item for key, item in batch.items()}
         labels = batch.pop("labels")
