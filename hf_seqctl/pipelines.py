@@ -18,7 +18,7 @@ from transformers import (
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from . import generation
-from .length.budget import Budget, LengthWarning, budget_keys
+from .length.budget import Budget, LengthWarning
 from .models.auto import AutoSeqCtlModel, control
 from .models.modeling_seqctl import SeqCtlModel
 from .runtime.backbone import position_window
@@ -73,7 +73,7 @@ class SeqCtlPipeline(Pipeline):
         defaults = self.model.config.generation_defaults | options
         budget = Budget.parse(defaults, len(sources))
         per_input = defaults.get("num_return_sequences") or self.model.generation_config.num_return_sequences or 1
-        options |= dict.fromkeys(budget_keys()) | {"return_dict_in_generate": False}
+        options["return_dict_in_generate"] = False
         prompts = self.preprocess(sources, truncation)
         results: list[list[dict[str, Any]]] = [[{"generated_text": ""} for _ in range(per_input)] for _ in sources]
         rows = list(prompts)
@@ -81,7 +81,10 @@ class SeqCtlPipeline(Pipeline):
             for batch in length_batches([len(prompts[row]) for row in rows], batch_size, _MOST_BATCH_TOKENS):
                 batch = [rows[place] for place in batch]
                 encoded = self.model.prompter.source_batch([prompts[row] for row in batch])
-                generated = self.forward(encoded, **options | budget[batch].as_options())
+                bounds = {
+                    key: side for key, side in budget[batch].as_options().items() if defaults.get(key) is not None
+                }
+                generated = self.forward(encoded, **options | bounds)
                 for row, group in zip(batch, self.postprocess(generated, per_input), strict=True):
                     results[row] = group
                 bar.update(len(batch))

@@ -94,3 +94,14 @@ def test_evaluate_prints_a_table_and_writes_json_and_a_picture(folder, tmp_path,
     assert result["metrics"]["rouge1"]["p_value"] == 1
     assert report.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
     assert main(command) == 2 and "exists" in capsys.readouterr().err
+
+
+def test_a_budget_on_a_generation_config_reaches_generate(folder):
+    write = hf_seqctl.pipeline(folder)
+    expected = write(SOURCES, length_bytes=9)
+    assert write(SOURCES, generation_config=hf.GenerationConfig(length_bytes=9)) == expected != write(SOURCES)
+
+
+def test_tuning_never_writes_into_the_package(capsys):
+    assert main(["tune-mmi", "--mmi", "antilm", "--dataset", "unread"]) == 2
+    assert "--output-dir" in capsys.readouterr().err

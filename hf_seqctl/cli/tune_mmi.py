@@ -12,6 +12,7 @@ from ..mmi.methods import AntiLM, Bidi
 from ..mmi.reranking import Candidate, Lists
 from ..models.configuration_seqctl import SeqCtlConfig
 from ..models.modeling_seqctl import SeqCtlModel
+from ..pipelines import HEADLINE_MODEL
 from . import options
 
 _DEFAULT_BEAMS = 10
@@ -63,7 +64,7 @@ def run(arguments: argparse.Namespace) -> str:
     output: Path | None = arguments.output_dir
     if output is None and not _is_our_folder(Path(arguments.model)):
         raise ValueError(
-            f"{arguments.model} is not a folder that hf_seqctl saved; give --output-dir for the tuned model."
+            f"{arguments.model} is not a folder that you saved with hf_seqctl; give --output-dir for the tuned model."
         )
     if output is not None and output.exists() and any(output.iterdir()):
         raise FileExistsError(f"{output} is not empty; give another --output-dir.")
@@ -89,5 +90,7 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def _is_our_folder(folder: Path) -> bool:
+    if folder.resolve() == Path(HEADLINE_MODEL).resolve():  # Part of the installed package.
+        return False
     config = folder / "config.json"
     return config.is_file() and json.loads(config.read_text()).get("model_type", "").startswith(SeqCtlConfig.model_type)
