@@ -17,7 +17,7 @@ from ..mmi.methods import MmiMethod
 from ..runtime.backbone import check_tokenizer, vocabulary_size
 from ..runtime.decoder import StepInputs
 from ..runtime.packing import weight_sample
-from ..runtime.prompting import Prompter
+from ..runtime.prompting import Prompter, prompter_for
 from ..runtime.twin import shallow_copy
 from . import checkpoint
 from .configuration_seqctl import SeqCtlConfig
@@ -55,7 +55,7 @@ class SeqCtlModel(PreTrainedModel):
 
     @property
     def prompter(self) -> Prompter:
-        return Prompter(self.backbone, self.tokenizer, self.config.prompt_prefix, self.config.prompt_suffix)
+        return prompter_for(self.backbone, self.tokenizer, self.config.prompt_prefix, self.config.prompt_suffix)
 
     def forward(self, input_ids: Any = None, attention_mask: Any = None, labels: Any = None, **kwargs: Any) -> Any:
         """The backbone's `forward`."""
@@ -104,7 +104,7 @@ class SeqCtlModel(PreTrainedModel):
             raise TypeError(f"An MMI model must be a name or a transformers model, not {model!r}.")
         if tokenizer is None and model.name_or_path not in ("", self.backbone.name_or_path):
             tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
-        return Prompter(model, tokenizer or self.tokenizer)
+        return prompter_for(model, tokenizer or self.tokenizer)
 
     def sharing_weights(self, tokenizer: PreTrainedTokenizerBase) -> Self:
         """This model with settings of its own."""

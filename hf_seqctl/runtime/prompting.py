@@ -72,5 +72,12 @@ class Prompter:
         return self.tokenizer.apply_chat_template(source, tokenize=False, add_generation_prompt=True)
 
 
+def prompter_for(model: Any, tokenizer: PreTrainedTokenizerBase, prefix: str = "", suffix: str = "") -> Prompter:
+    """A controlled model's own prompter, or one of the class that a backbone asks for."""
+    if hasattr(model, "prompter"):
+        return model.prompter
+    return getattr(model, "prompter_class", Prompter)(model, tokenizer, prefix, suffix)
+
+
 def _first(*settings: Any) -> int | None:
     return next((ids[0] for ids in map(id_list, settings) if ids), None)
