@@ -1,0 +1,1 @@
+"""Training recipes, installed as `hf_seqctl.recipes`."""

@@ -1,0 +1,1 @@
+"""The files of the Gradio Space, installed as `hf_seqctl.spaces`."""
