@@ -2,38 +2,23 @@
 
 import argparse
 import json
-from pathlib import Path
 from typing import Any
 
-from ..length.budget import Budget
 from ..length.units import UNITS
-from ..metrics import METRICS, Outputs
+from ..metrics import Outputs
 from ..metrics.report import plot_lengths, score_table, scores_with_intervals
 from . import options
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--metrics", nargs="+", choices=METRICS, metavar="NAME", help=", ".join(METRICS))
-    parser.add_argument("--baseline", metavar="MODEL", help="another model, for a paired significance test")
-    parser.add_argument("--output", type=Path, help="a JSON file for the scores and texts")
-    parser.add_argument("--plot", type=Path, help="a picture of length against budget (default: beside --output)")
-    parser.add_argument("--overwrite", action="store_true", help="replace those files if they exist")
-    options.add_data_flags(parser, split="test")
-    options.add_budget_flags(parser, several=True)
-    options.add_model_flags(parser)
-
-
 def _budgets(arguments: argparse.Namespace) -> list[tuple[str, int | None, dict[str, Any]]]:
     """For each run: the unit, the upper bound and the arguments of the pipeline."""
-    bounds = options.budget_options(arguments)
+    bounds = arguments.budget
     units = [name for name in UNITS if f"length_{name}" in bounds]
     if len(units) > 1:
         raise ValueError(f"Give upper bounds in one unit, not in {' and '.join(units)}.")
     runs: list[tuple[str, int | None, dict[str, Any]]] = [
         (unit, limit, bounds | {f"length_{unit}": limit}) for unit in units for limit in bounds[f"length_{unit}"]
     ]
-    for _, _, budget in runs:
-        Budget.parse(budget)
     return runs or [("bytes", None, bounds)]
 
 
@@ -58,6 +43,7 @@ def run(arguments: argparse.Namespace) -> str:
             raise FileExistsError(f"{path} exists; pass --overwrite to replace it.")
         path.parent.mkdir(parents=True, exist_ok=True)
     rows = options.read_rows(arguments)
+    arguments.model = options.model_name(arguments)
     runs = _generate(arguments, arguments.model, rows)
     baselines = _generate(arguments, arguments.baseline, rows) if arguments.baseline else {}
     scores = {name: scores_with_intervals(run, arguments.metrics, baselines.get(name)) for name, run in runs.items()}

@@ -5,24 +5,14 @@ import json
 import sys
 from dataclasses import asdict
 
-from ..length.budget import Budget
 from . import options
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("text", nargs="?", default="-", help="the source (default: standard input)")
-    parser.add_argument("--lines", action="store_true", help="treat each line as a source, and print a line for each")
-    parser.add_argument("--json", action="store_true", help="print JSON Lines, with bidi's candidates and scores")
-    options.add_budget_flags(parser)
-    options.add_model_flags(parser)
-
-
 def run(arguments: argparse.Namespace) -> str:
-    budget = options.budget_options(arguments)
-    Budget.parse(budget)  # Before the model loads.
-    if arguments.text == "-" and sys.stdin.isatty():
+    piped = arguments.text in (None, "-")
+    if piped and sys.stdin.isatty():
         raise ValueError("Give a text, or pipe one to standard input.")
-    text = sys.stdin.read().removeprefix("\ufeff") if arguments.text == "-" else arguments.text
+    text = sys.stdin.read().removeprefix("\ufeff") if piped else arguments.text
     if not text.strip():
         raise ValueError("The text is empty.")
     sources = text.removesuffix("\n").split("\n") if arguments.lines else [text]
@@ -30,7 +20,7 @@ def run(arguments: argparse.Namespace) -> str:
     results = write(
         [source.strip() for source in sources],
         progress=arguments.lines,
-        **budget,
+        **arguments.budget,
         **options.search_options(arguments, write),
     )
     if arguments.json:

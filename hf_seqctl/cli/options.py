@@ -1,4 +1,4 @@
-"""Flags that several commands share."""
+"""From the flags that several commands share to rows, a pipeline and its arguments."""
 
 import argparse
 from dataclasses import replace
@@ -7,57 +7,8 @@ from typing import Any
 from transformers import set_seed
 from transformers.utils import logging
 
-from ..generation.arguments import STRATEGIES
-from ..length.units import UNITS
 from ..mmi.methods import AntiLM, Bidi, as_method
 from ..pipelines import HEADLINE_MODEL, SeqCtlPipeline, pipeline
-
-
-def add_flag(parser: Any, name: str, **settings: Any) -> None:
-    """A flag that can be spelled with hyphens or with underscores, as recipe keys are."""
-    parser.add_argument(*dict.fromkeys([f"--{name}", f"--{name.replace('-', '_')}"]), **settings)
-
-
-def add_model_flags(parser: argparse.ArgumentParser) -> None:
-    group = parser.add_argument_group("model and search")
-    add_flag(group, "model", default=HEADLINE_MODEL, help="a Hub id or a folder (default: the shipped headline model)")
-    add_flag(group, "prefix", help="text to put before each source, in place of the model's own")
-    add_flag(group, "device", help="such as cpu or cuda:0 (default: a GPU if there is one)")
-    add_flag(group, "trust-remote-code", action="store_true", help="run the model's own code")
-    add_flag(group, "truncate", action="store_true", help="keep the start of a source that is too long for the model")
-    add_flag(group, "batch-size", type=int, default=32)
-    add_flag(group, "num-beams", type=int)
-    add_flag(group, "max-new-tokens", type=int)
-    add_flag(group, "sample", action="store_true", help="sample; one path unless --num-beams is given")
-    add_flag(group, "temperature", type=float)
-    add_flag(group, "top-p", type=float)
-    add_flag(group, "seed", type=int)
-    add_flag(group, "strategy", choices=STRATEGIES, help="how a budget is held (default: fit)")
-    group = parser.add_argument_group("MMI")
-    add_flag(group, "mmi", choices=("antilm", "bidi", "none"), help="default: what is saved with the model")
-    add_flag(group, "reverse-model", help="a model of p(source | reply); implies --mmi bidi")
-    add_flag(group, "lm", help="a language model for p(reply); implies --mmi antilm")
-    add_flag(group, "mmi-weight", type=float)
-    add_flag(group, "length-bonus", type=float)
-    add_flag(group, "first-tokens", type=int, help="antilm: how many tokens it acts on")
-    add_flag(group, "max-candidates", type=int, help="bidi: how many candidates it reranks")
-
-
-def add_budget_flags(parser: argparse.ArgumentParser, several: bool = False) -> None:
-    group = parser.add_argument_group("budget")
-    for name in UNITS:
-        add_flag(group, name, type=int, metavar="N", nargs="+" if several else None, help=f"at most N {name}")
-        add_flag(group, f"min-{name}", type=int, metavar="N", help=f"at least N {name}")
-
-
-def add_data_flags(parser: argparse.ArgumentParser, split: str) -> None:
-    group = parser.add_argument_group("data")
-    add_flag(group, "dataset", required=True, help="a Hub id, a folder or a file")
-    add_flag(group, "dataset-config")
-    add_flag(group, "split", default=split, help=f"default: {split}")
-    add_flag(group, "source-column", default="source")
-    add_flag(group, "target-column", default="target")
-    add_flag(group, "max-rows", type=int, help="use only the first rows")
 
 
 def read_rows(arguments: argparse.Namespace) -> list[dict[str, Any]]:
@@ -70,15 +21,14 @@ def read_rows(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     return rows
 
 
+def model_name(arguments: argparse.Namespace) -> str:
+    return arguments.model or HEADLINE_MODEL
+
+
 def load_pipeline(arguments: argparse.Namespace, model: str | None = None) -> SeqCtlPipeline:
     logging.disable_progress_bar()
     settings = _given(prompt_prefix=arguments.prefix, device=arguments.device)
-    return pipeline(model or arguments.model, trust_remote_code=arguments.trust_remote_code, **settings)
-
-
-def budget_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    upper = {f"length_{name}": getattr(arguments, name) for name in UNITS}
-    return _given(**upper, **{f"min_length_{name}": getattr(arguments, f"min_{name}") for name in UNITS})
+    return pipeline(model or model_name(arguments), trust_remote_code=arguments.trust_remote_code, **settings)
 
 
 def search_options(arguments: argparse.Namespace, write: SeqCtlPipeline) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..metrics import METRICS
 from ..mmi.methods import AntiLM, Bidi
 from ..mmi.reranking import Candidate, Lists
 from ..models.configuration_seqctl import SeqCtlConfig
@@ -16,16 +15,6 @@ from ..pipelines import HEADLINE_MODEL
 from . import options
 
 _DEFAULT_BEAMS = 10
-
-
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    tunable = [name for name, metric in METRICS.items() if metric.of_rows and "budgets" not in metric.needs]
-    parser.add_argument("--metric", default="bleu", choices=tunable, metavar="NAME", help=", ".join(tunable))
-    options.add_flag(parser, "output-dir", type=Path, help="where to save (default: the --model folder's settings)")
-    options.add_flag(parser, "n-best", type=Path, help="a file that keeps the N-best lists for later runs")
-    options.add_data_flags(parser, split="validation")
-    options.add_budget_flags(parser)
-    options.add_model_flags(parser)
 
 
 def _weights_stamp(name: str | None) -> list[Any]:
@@ -61,6 +50,7 @@ def _lists(
 def run(arguments: argparse.Namespace) -> str:
     from ..training.mmi_tuning import tune_mmi
 
+    arguments.model = options.model_name(arguments)
     output: Path | None = arguments.output_dir
     if output is None and not _is_our_folder(Path(arguments.model)):
         raise ValueError(
@@ -70,7 +60,7 @@ def run(arguments: argparse.Namespace) -> str:
         raise FileExistsError(f"{output} is not empty; give another --output-dir.")
     rows = options.read_rows(arguments)
     write = options.load_pipeline(arguments)
-    model, search = write.model, options.search_options(arguments, write) | options.budget_options(arguments)
+    model, search = write.model, options.search_options(arguments, write) | arguments.budget
     if (method := search.pop("mmi")) is None:
         raise ValueError("Say what to tune: --reverse-model FOLDER for bidi, or --mmi antilm.")
     search.setdefault("num_beams", model.config.generation_defaults.get("num_beams", _DEFAULT_BEAMS))

@@ -1,0 +1,55 @@
+"""The flags, which are read without the library."""
+
+import subprocess
+import sys
+
+import pytest
+
+from hf_seqctl.cli import main
+from hf_seqctl.generation.arguments import STRATEGIES
+from hf_seqctl.length.units import UNITS, Chars
+from hf_seqctl.metrics import METRICS
+from hf_seqctl_cli.names import Names
+
+PROGRAM = """
+import sys, hf_seqctl_cli
+try:
+    sys.exit(hf_seqctl_cli.main())
+finally:
+    assert not {"torch", "transformers", "numpy", "hf_seqctl"} & set(sys.modules)
+"""
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ("--help", 0, "tune-mmi"),
+        ("generate --help", 0, "--min-graphemes"),
+        ("generate --bites 5 x", 2, "unrecognized arguments: --bites"),
+        ("generate --bytes 0 x", 2, "--bytes must be at least 1, not 0"),
+        ("generate --bytes 30,-1 x", 2, "not -1"),
+        ("generate --min-chars 9 --chars 8 x", 2, "--min-chars 9 is above --chars 8"),
+        ("generate --bytes 5 --encoding klingon x", 2, "unknown encoding: klingon"),
+        ("generate --input absent.csv", 2, "absent.csv does not exist"),
+        ("generate --output out.csv x", 2, "--output needs --input"),
+        ("evaluate --dataset a/b --metrics rogue1", 2, "invalid choice"),
+        ("evaluate --dataset a/b --words 5 0", 2, "not 0"),
+        ("train a.yaml b.yaml", 2, "follows no flag"),
+    ],
+)
+def test_help_and_argument_errors_need_no_torch(command, status, message):
+    done = subprocess.run([sys.executable, "-c", PROGRAM, *command.split()], capture_output=True, text=True)
+    assert done.returncode == status and message in done.stdout + done.stderr
+
+
+def test_the_flags_offer_the_names_that_the_library_has():
+    names = Names()
+    tunable = {name for name, metric in METRICS.items() if metric.of_rows and "budgets" not in metric.needs}
+    assert set(names.tunable_metrics) == tunable
+    assert (set(names.metrics), names.strategies) == (set(METRICS), STRATEGIES)
+
+
+def test_a_registered_unit_gets_flags(monkeypatch, capsys):
+    monkeypatch.setitem(UNITS, "runes", Chars())
+    assert main(["generate", "--min-runes", "3", "--runes", "2", "x"]) == 2
+    assert "--min-runes 3 is above --runes 2" in capsys.readouterr().err
