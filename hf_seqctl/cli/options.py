@@ -14,7 +14,7 @@ from ..pipelines import HEADLINE_MODEL, SeqCtlPipeline, pipeline
 def read_rows(arguments: argparse.Namespace) -> list[dict[str, Any]]:
     from ..data.loading import DataSource
 
-    keys = ("dataset", "dataset_config", "source_column", "target_column")
+    keys = ("dataset", "dataset_config", "source_column", "target_column", "target_file", "file_encoding")
     rows = DataSource(**{key: getattr(arguments, key) for key in keys}).rows(arguments.split, arguments.max_rows)
     if not rows:
         raise ValueError(f"The {arguments.split} split of {arguments.dataset} is empty; give at least one row.")

@@ -1,0 +1,107 @@
+"""A grid of cells as people save it, with titles above the header and blank rows, as a table."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+from .tables import Row, Table, Wanted, places
+
+Cells: TypeAlias = Sequence[Any]
+
+#: How far down a header is looked for.
+HEAD_ROWS = 30
+_MOST_NAME_WORDS = 4
+_MOST_NAME_CHARACTERS = 40
+_MOST_NOTE_CELLS = 2
+
+
+def filled(cells: Cells) -> list[int]:
+    return [place for place, value in enumerate(cells) if value is not None and str(value).strip()]
+
+
+def _width(cells: Cells) -> int:
+    return max(filled(cells), default=-1) + 1
+
+
+def find_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int | None:
+    """The row that holds every wanted name. What is above it must be sparser, as a title is, or set apart."""
+
+    def set_apart(row: int) -> bool:
+        return not filled(head[row - 1])
+
+    rows = [row for row, cells in enumerate(head) if all(places(cells, column) for column in wanted)]
+    headers = [
+        row
+        for row in rows
+        if all(len(filled(above)) < len(filled(head[row])) for above in head[:row]) or set_apart(row)
+    ]
+    if not headers:
+        return None
+    first = headers[0]
+    if _width(head[first]) <= _MOST_NOTE_CELLS:  # It may be a note, such as "Source, Reuters".
+        for row in headers[1:]:
+            if _width(head[row]) > _width(head[first]):
+                return row
+            if _width(head[row]) == _width(head[first]) and list(head[row]) != list(head[first]):
+                raise ValueError(f"Row {first + 1} or row {row + 1} of {name} could be the header; remove the other.")
+    return first
+
+
+def usual_width(head: Sequence[Cells]) -> int:
+    widths = sorted(filter(None, (len(filled(cells)) for cells in head)))
+    return widths[len(widths) // 2] if widths else 0
+
+
+def likely_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int:
+    """For a grid without the wanted names, which will serve only if it has one column and any name will do."""
+    width = usual_width(head)
+    if not width:
+        raise ValueError(f"{name} is empty.")
+    row = next(row for row, cells in enumerate(head) if len(filled(cells)) >= width)
+    label = str(head[row][filled(head[row])[0]])
+    is_text = len(label.split()) > _MOST_NAME_WORDS or len(label) > _MOST_NAME_CHARACTERS or label[-1] in ".!?。"
+    is_title = len(head) > row + 2 and not filled(head[row + 1])
+    if width == 1 and None in wanted and (is_text or is_title):
+        raise ValueError(
+            f"{name} starts with {label[:60]!r}, which may not be a column name. Name the column with --column, or "
+            "put 'source' above the texts."
+        )
+    return row
+
+
+def grid_table(
+    name: str, read: Callable[[], Iterable[Cells]], header_row: int, header: Cells, wanted: Wanted, delimited: bool
+) -> Table:
+    """In a `delimited` file, a row of the wrong length may be a text that was split, so it is refused."""
+    labels = ["" if label is None else str(label) for label in header[: _width(header)]]
+    table = Table(name, [], lambda: rows())
+    for place, label in enumerate(labels):
+        table.columns.append(_key(table, place, label, taken=labels))
+    needed = max(table.columns.index(table.column(column)) for column in wanted) + 1
+    columns, blank = list(table.columns), "" if delimited else None
+
+    def rows() -> Iterator[Row]:
+        for number, cells in islice(enumerate(read(), 1), header_row + 1, None):
+            if not filled(cells) and not (delimited and len(columns) == 1 and cells == [""]):  # A cell written as "".
+                continue
+            beyond = [len(columns) + place for place in filled(cells[len(columns) :])]
+            if delimited and (len(cells) < needed or (beyond and len(cells) > len(header))):
+                raise ValueError(
+                    f"Row {number} of {name} has {len(cells)} cells, and the header has {len(header)}. Put quotes "
+                    "around a text that holds the separator or a line break."
+                )
+            row = dict.fromkeys(columns, blank) | dict(zip(columns, cells, strict=False))
+            yield row | {_key(table, place, "", taken=labels): cells[place] for place in beyond}
+
+    return table
+
+
+def _key(table: Table, place: int, label: str, taken: Sequence[str]) -> str:
+    """A name of its own for a column whose label is blank or repeated."""
+    if label.strip() and label not in table.columns:
+        return label
+    key = f"{label.strip() or 'column'}_{place + 1}"
+    while key in taken:
+        key += "_"
+    table.labels[key] = label
+    return key
