@@ -18,12 +18,14 @@ from transformers import (
 from transformers.pipelines import PIPELINE_REGISTRY
 
 from . import generation
+from .generation.arguments import given_options
 from .length.budget import Budget, LengthWarning
 from .models.auto import AutoSeqCtlModel, control
 from .models.modeling_seqctl import SeqCtlModel
 from .runtime.backbone import position_window
 from .runtime.batching import length_batches
 from .runtime.prompting import Source
+from .runtime.repeating import repeated_inputs
 
 TASK = "controlled-generation"
 #: The shipped length adapter for English news headlines.
@@ -34,6 +36,8 @@ _MOST_BATCH_TOKENS = 8192
 _DEFAULT_BATCH_SIZE = 32
 _LOADING_OPTIONS = ("dtype", "device_map", "revision", "token", "cache_dir", "local_files_only", "trust_remote_code")
 
+Results = list[dict[str, Any]]
+
 
 class SeqCtlPipeline(Pipeline):
     """Call it with a text, a chat or many of either, and any arguments of `generate`.
@@ -42,6 +46,7 @@ class SeqCtlPipeline(Pipeline):
 
     - `generated_text`: the new text alone. It is empty for a blank input.
     - `below_minimum`: given a lower bound, whether this text missed it.
+    - `lines`: with `length_preset="subtitle"`, the text as it wraps.
     - `candidates`: with `Bidi`, the reranked list with every score.
 
     `truncation=True` shortens a source that is too long, which is otherwise an error. `progress=True` shows a bar.
@@ -62,34 +67,56 @@ class SeqCtlPipeline(Pipeline):
         return {}, kwargs, {}
 
     def __call__(self, inputs: Source | Iterable[Source], batch_size: int | None = None, **options: Any) -> list[Any]:
-        sources = _as_sources(inputs)
-        options = self._forward_params | options
+        sources, options = _as_sources(inputs), self._forward_params | options
+        if not sources:
+            return []
+        return self._write(sources, Budget.parse(self._with_defaults(options), len(sources)), batch_size, options)
+
+    def ladder(self, inputs: Source | Iterable[Source], batch_size: int | None = None, **options: Any) -> list[Any]:
+        """For each input, a list of its results at several budgets: `ladder(texts, length_bytes=[30, 50, 75])`.
+
+        A bound that is a list has one value for each rung. An encoder reads each input once.
+        """
+        sources, options = _as_sources(inputs), self._forward_params | options
+        settings = self._with_defaults(options)
+        rungs = Budget.parse(settings)
+        if not rungs.units:
+            raise ValueError("ladder needs the budgets of its rungs, such as length_bytes=[30, 50, 75].")
+        if not sources:
+            return []
+        budget = Budget.parse(settings, len(rungs))[torch.arange(len(rungs)).repeat(len(sources))]
+        return _grouped(self._write(sources, budget, batch_size, options), len(rungs))
+
+    def _with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
+        given = given_options(options.get("generation_config"), options)
+        return vars(self.model.generation_config) | self.model.config.generation_defaults | given
+
+    def _write(
+        self, sources: list[Source], budget: Budget, batch_size: int | None, options: dict[str, Any]
+    ) -> list[Any]:
+        """A result for each row of `budget`, which has the same number of rungs for each source."""
         truncation, progress = options.pop("truncation", False), options.pop("progress", False)
         batch_size = next(size for size in (batch_size, self._batch_size, _DEFAULT_BATCH_SIZE) if size is not None)
         if batch_size < 1:
             raise ValueError(f"batch_size must be at least 1, not {batch_size!r}.")
-        if not sources:
-            return []
-        defaults = self.model.config.generation_defaults | options
-        budget = Budget.parse(defaults, len(sources))
-        per_input = defaults.get("num_return_sequences") or self.model.generation_config.num_return_sequences or 1
-        options["return_dict_in_generate"] = False
+        per_row, rungs = self._with_defaults(options).get("num_return_sequences") or 1, len(budget) // len(sources)
+        options |= {"return_dict_in_generate": False, "rungs": rungs}
         prompts = self.preprocess(sources, truncation)
-        results: list[list[dict[str, Any]]] = [[{"generated_text": ""} for _ in range(per_input)] for _ in sources]
-        rows = list(prompts)
-        with tqdm(total=len(rows), disable=not progress, unit="text", leave=False) as bar:
-            for batch in length_batches([len(prompts[row]) for row in rows], batch_size, _MOST_BATCH_TOKENS):
-                batch = [rows[place] for place in batch]
-                encoded = self.model.prompter.source_batch([prompts[row] for row in batch])
-                bounds = {
-                    key: side for key, side in budget[batch].as_options().items() if defaults.get(key) is not None
-                }
-                generated = self.forward(encoded, **options | bounds)
-                for row, group in zip(batch, self.postprocess(generated, per_input), strict=True):
+        results: list[Results] = [[{"generated_text": ""} for _ in range(per_row)] for _ in range(len(budget))]
+        inputs, lengths = list(prompts), list(map(len, prompts.values()))
+        with tqdm(total=len(inputs), disable=not progress, unit="text", leave=False) as bar:
+            for batch in length_batches(lengths, max(batch_size // rungs, 1), _MOST_BATCH_TOKENS // rungs):
+                encoded = self.model.prompter.source_batch([prompts[inputs[place]] for place in batch])
+                rows = [inputs[place] * rungs + rung for place in batch for rung in range(rungs)]
+                generated = self.forward(encoded, **options | budget[rows].as_options())
+                for row, group in zip(rows, self.postprocess(generated, per_row), strict=True):
                     results[row] = group
                 bar.update(len(batch))
-        _flag_short_rows(results, budget)
-        return results if per_input > 1 else [group[0] for group in results]
+        _describe(results, budget)
+        short = {row // rungs for row, group in enumerate(results) for result in group if result.get("below_minimum")}
+        if short:
+            warnings.warn(LengthWarning(sorted(short)), stacklevel=3)
+        return results if per_row > 1 else [group[0] for group in results]
 
     def preprocess(self, sources: Sequence[Source], truncation: bool = False) -> dict[int, list[int]]:
         """The prompt ids of each row that is not blank."""
@@ -110,17 +137,19 @@ class SeqCtlPipeline(Pipeline):
                 prompts[row] = prompter.shortened_ids(source, limit if prompter.is_encoder_decoder else limit * 3 // 4)
         return prompts
 
-    def _forward(self, encoded: dict[str, Any], **options: Any) -> generation.Generated:
+    def _forward(self, encoded: dict[str, Any], rungs: int = 1, **options: Any) -> generation.Generated:
+        if rungs > 1:
+            encoded = repeated_inputs(self.model.backbone, encoded, rungs)
         return generation.generate(self.model, None, options.pop("generation_config", None), encoded | options)
 
-    def postprocess(self, generated: generation.Generated, per_input: int = 1) -> list[list[dict[str, Any]]]:
+    def postprocess(self, generated: generation.Generated, per_input: int = 1) -> list[Results]:
         rows = generated.output[:, generated.prompt_length :].tolist()
         texts = map(self.model.meter.spelling.decode, rows)
-        results: list[dict[str, Any]] = [{"generated_text": text} for text in texts]
+        results: Results = [{"generated_text": text} for text in texts]
         if generated.candidates is not None:
             for row, result in enumerate(results):
                 result["candidates"] = generated.candidates[row // per_input]
-        return [results[start : start + per_input] for start in range(0, len(results), per_input)]
+        return _grouped(results, per_input)
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)
@@ -136,14 +165,19 @@ def _as_sources(inputs: Any) -> list[Source]:
     return items
 
 
-def _flag_short_rows(results: list[list[dict[str, Any]]], budget: Budget) -> None:
-    if not budget.lower.any():
-        return
+def _grouped(items: list[Any], size: int) -> list[list[Any]]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _describe(results: list[Results], budget: Budget) -> None:
+    """Add what the budget has to say about each text."""
+    has_minimum, preset = bool(budget.lower.any()), budget.preset
     for row, group in enumerate(results):
         for result in group:
-            result["below_minimum"] = not budget.reached(row, result["generated_text"])
-    if short := [row for row, group in enumerate(results) if any(result["below_minimum"] for result in group)]:
-        warnings.warn(LengthWarning(short), stacklevel=3)
+            if has_minimum:
+                result["below_minimum"] = not budget.reached(row, result["generated_text"])
+            if preset is not None and preset.lines is not None:
+                result["lines"] = preset.lines(result["generated_text"])
 
 
 def pipeline(

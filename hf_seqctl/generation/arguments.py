@@ -78,6 +78,12 @@ def check_defaults(defaults: Mapping[str, Any]) -> None:
     as_method(defaults.get("mmi"))
 
 
+def given_options(passed: GenerationConfig | None, kwargs: dict[str, Any]) -> dict[str, Any]:
+    """What a call sets, by its `generation_config` and its other arguments."""
+    settings = vars(passed) if passed else {}
+    return {key: value for key, value in settings.items() if value is not None and not key.startswith("_")} | kwargs
+
+
 @dataclass
 class Request:
     budget: Budget
@@ -97,8 +103,7 @@ class Request:
     @classmethod
     def read(cls, model: Controlled, inputs: Any, passed: GenerationConfig | None, kwargs: dict[str, Any]) -> "Request":
         """An argument beats `passed`, which beats our saved defaults, which beat the model's `generation_config`."""
-        given = {key: value for key, value in vars(passed).items() if value is not None} if passed else {}
-        given = {key: value for key, value in given.items() if not key.startswith("_")} | kwargs
+        given = given_options(passed, kwargs)
         config = copy.deepcopy(model.generation_config)
         options = model.config.generation_defaults | given
         ours = {key: options.pop(key, vars(config).pop(key, None)) for key in own_keys()}

@@ -1,14 +1,19 @@
 """Length bounds for each row of a batch, read from `generate`'s keyword arguments."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
+from torch.nn.functional import pad
 
+from .encodings import bytes_in
+from .presets import Preset, preset_named
 from .units import UNITS, Unit
 
 UNBOUNDED = 2**30
+#: Keywords whose value is a name, which holds for all rows.
+_NAME_KEYS = ("length_preset", "length_encoding")
 
 
 class LengthWarning(UserWarning):
@@ -22,9 +27,14 @@ class LengthWarning(UserWarning):
         return f"Rows {self.rows} did not reach their lower length bound. Every upper bound holds."
 
 
-def budget_keys() -> list[str]:
-    """Every keyword that sets a bound."""
+def bound_keys() -> list[str]:
+    """The keywords that take a number, or one for each row."""
     return [f"{prefix}length_{name}" for name in UNITS for prefix in ("", "min_")]
+
+
+def budget_keys() -> list[str]:
+    """Every keyword of a budget."""
+    return [*bound_keys(), *_NAME_KEYS]
 
 
 def _read_bound(key: str, value: Any, rows: int | None, least: int) -> list[int]:
@@ -41,47 +51,70 @@ def _read_bound(key: str, value: Any, rows: int | None, least: int) -> list[int]
 
 @dataclass(frozen=True)
 class Budget:
-    """`lower` and `upper` are [rows, units]."""
+    """`lower` and `upper` are [rows, units]. A preset is the last unit."""
 
     units: tuple[Unit, ...]
     lower: torch.Tensor
     upper: torch.Tensor
+    names: Mapping[str, str] = field(default_factory=dict)  #: `length_preset` and `length_encoding`, if given.
 
     @classmethod
     def parse(cls, options: Mapping[str, Any], rows: int | None = None) -> "Budget":
         """Validate the bounds in `options`. Without `rows`, the lists in it set the number of rows."""
         given = {}
-        for key in budget_keys():
+        for key in bound_keys():
             if options.get(key) is not None:
                 given[key] = _read_bound(key, options[key], rows, least=0 if key.startswith("min_") else 1)
                 rows = len(given[key]) if len(given[key]) > 1 else rows
-        units = tuple(unit for name, unit in UNITS.items() if {f"length_{name}", f"min_length_{name}"} & set(given))
+        names = {key: options[key] for key in _NAME_KEYS if options.get(key) is not None}
+        by_name = {name: unit for name, unit in UNITS.items() if {f"length_{name}", f"min_length_{name}"} & set(given)}
+        if "length_encoding" in names:  # With no bound on bytes, it still decides which characters are written.
+            by_name["bytes"] = bytes_in(names["length_encoding"])
+        units = tuple(by_name.values())
         lower = torch.zeros(rows or 1, len(units), dtype=torch.int32)
         upper = torch.full_like(lower, UNBOUNDED)
         for column, unit in enumerate(units):
             lower[:, column] = torch.tensor(given.get(f"min_length_{unit.name}", 0))
             upper[:, column] = torch.tensor(given.get(f"length_{unit.name}", UNBOUNDED))
+            if (upper[:, column] < (empty := unit.count(""))).any():
+                raise ValueError(f"length_{unit.name} must be at least {empty}, which even an empty text takes.")
         for row, column in (lower > upper).nonzero().tolist():
             name = units[column].name
             raise ValueError(
                 f"min_length_{name}={int(lower[row, column])} is above length_{name}={int(upper[row, column])}"
                 + (f" in row {row}." if len(lower) > 1 else ".")
             )
-        return cls(units, lower, upper)
+        return cls(units, lower, upper, names)._with_preset()
 
-    def as_options(self) -> dict[str, list[int]]:
+    @property
+    def preset(self) -> Preset | None:
+        return preset_named(self.names["length_preset"]) if "length_preset" in self.names else None
+
+    def _with_preset(self) -> "Budget":
+        if (preset := self.preset) is None:
+            return self
+        for unit, least in zip(self.units, self.lower.amax(dim=0).tolist(), strict=True):
+            if unit is preset.unit and least > preset.limit:
+                name = self.names["length_preset"]
+                raise ValueError(f"min_length_{unit.name}={least} is above the {preset.limit} of preset {name!r}.")
+        lower, upper = pad(self.lower, (0, 1)), pad(self.upper, (0, 1), value=preset.limit)
+        return replace(self, units=(*self.units, preset.unit), lower=lower, upper=upper)
+
+    def as_options(self) -> dict[str, Any]:
         """The inverse of `parse`."""
         sides = (("min_length", self.lower), ("length", self.upper))
-        return {f"{key}_{unit.name}": side[:, i].tolist() for key, side in sides for i, unit in enumerate(self.units)}
+        units = self.units[:-1] if self.preset else self.units
+        bounds = {f"{key}_{unit.name}": side[:, i].tolist() for key, side in sides for i, unit in enumerate(units)}
+        return {**bounds, **self.names}
 
     def __len__(self) -> int:
         return len(self.upper)
 
     def __getitem__(self, rows: torch.Tensor | slice | list[int]) -> "Budget":
-        return Budget(self.units, self.lower[rows], self.upper[rows])
+        return Budget(self.units, self.lower[rows], self.upper[rows], self.names)
 
     def to(self, device: torch.device | str) -> "Budget":
-        return Budget(self.units, self.lower.to(device), self.upper.to(device))
+        return Budget(self.units, self.lower.to(device), self.upper.to(device), self.names)
 
     def spread(self, rows: int) -> "Budget":
         """Repeat each row's bounds over its beams or samples."""
@@ -93,8 +126,9 @@ class Budget:
         return [unit.count(text) for unit in self.units]
 
     def holds(self, row: int, text: str) -> bool:
-        """Whether `text` is within the upper bounds of `row`."""
-        return all(count <= bound for count, bound in zip(self.counts(text), self.upper[row].tolist(), strict=True))
+        """Whether `text` is within the upper bounds of `row`, in characters that may be written."""
+        bounds = zip(self.units, self.upper[row].tolist(), strict=True)
+        return all(unit.count(text) <= bound and unit.can_write(text) for unit, bound in bounds)
 
     def reached(self, row: int, text: str) -> bool:
         """Whether `text` meets the lower bounds of `row`."""

@@ -1,7 +1,7 @@
 """The one count of length: per-token cost tables, applied to batches of ids."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary, proxy
 
@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from . import utf8
 from .spelling import Spelling
+from .split_characters import open_bytes, readings, writable_ids
 from .units import Unit
 
 T = TypeVar("T")
@@ -25,9 +26,12 @@ class Tally:
     context: Tensor  #: [rows, units]; the row of the cost table that prices the next token
     utf8_state: Tensor  #: [rows]; 0 between characters
     doubtful: Tensor  #: [rows]; the tables may misprice the next token
+    #: [rows, units, 2], if some unit is not additive: how wrong the cost of a plain token can be, and of another.
+    margins: Tensor | None = None
 
     def __getitem__(self, rows: Tensor) -> "Tally":
-        return Tally(self.used[rows], self.context[rows], self.utf8_state[rows], self.doubtful[rows])
+        margins = None if self.margins is None else self.margins[rows]
+        return Tally(self.used[rows], self.context[rows], self.utf8_state[rows], self.doubtful[rows], margins)
 
 
 class Meter:
@@ -55,6 +59,20 @@ class Meter:
         """[UTF-8 states, vocabulary]: which ids keep the text valid."""
         return self.tables(_stream_tables, device)[1]
 
+    def writable(self, ids: Tensor, utf8_state: Tensor, units: tuple[Unit, ...]) -> Tensor:
+        """[rows, vocabulary]: which ids `units` can write after each row."""
+        [table] = self.tables(_writable_table, ids.device, units)
+        allowed, rows = table.expand(len(ids), -1), utf8_state.nonzero()[:, 0]
+        if len(rows) and self.spelling.known:
+            allowed = allowed.index_fill(0, rows, False)
+            for row, written in zip(rows.tolist(), ids[rows].tolist(), strict=True):
+                allowed[row, self.tables(writable_ids, ids.device, open_bytes(self.spelling, written), units)[0]] = True
+        return allowed
+
+    def plain(self, unit: Unit, device: torch.device) -> Tensor:
+        """[vocabulary]: which ids are whole characters that `unit` finds plain."""
+        return self.tables(_plain_table, device, unit)[0]
+
     def costs(self, unit: Unit, device: torch.device) -> Tensor:
         """[contexts, vocabulary]: what each id adds. Context 0 is the start of the text."""
         return self.tables(_unit_tables, device, unit)[0]
@@ -81,18 +99,22 @@ class Meter:
         tally = Tally(used, context, state, torch.full_like(state, inexact, dtype=torch.bool))
         if any(len(unit.contexts) > 1 for unit in units):  # A split character may turn out to be a space.
             tally.doubtful.logical_or_(irregular[ids].any(dim=1))
+        if not all(unit.additive for unit in units):
+            texts = self._recount(ids, units, tally, slice(None))
+            return replace(tally, margins=used.new_tensor([[_margins(unit, text) for unit in units] for text in texts]))
         if units and tally.doubtful.any():
-            self._recount(ids, units, tally)
+            self._recount(ids, units, tally, tally.doubtful)
         return tally
 
-    def _recount(self, ids: Tensor, units: Sequence[Unit], tally: Tally) -> None:
-        rows = tally.doubtful
-        texts = [self.spelling.text(row) for row in ids[rows].tolist()]
+    def _recount(self, ids: Tensor, units: Sequence[Unit], tally: Tally, rows: Tensor | slice) -> list[str]:
+        """Correct `rows` of `tally` from their texts, and return those."""
+        texts = [readings(self.spelling, row, units)[0] for row in ids[rows].tolist()]
         tally.used[rows] = tally.used.new_tensor([[unit.count(text) for unit in units] for text in texts])
         contexts = ids.new_tensor([[1 + unit.context(text) for unit in units] for text in texts])
         tally.context[rows] = contexts * (tally.context[rows] > 0)
         if not self.spelling.known:
             tally.utf8_state[rows] = ids.new_tensor([text.endswith(utf8.REPLACEMENT) for text in texts])
+        return texts
 
     def _last_visible(self, ids: Tensor) -> Tensor:
         """[rows, tokens + 1]: for each prefix, the position from 1 of its last visible token, or 0."""
@@ -104,13 +126,27 @@ class Meter:
         return pad(after[(last_visible[:, :-1] > 0).long(), ids], (1, 0)).gather(1, last_visible)
 
 
+def _margins(unit: Unit, text: str) -> tuple[int, int]:
+    margin = 0 if unit.additive else unit.margin(text)
+    return 0 if not margin or unit.is_plain(text) else margin, margin
+
+
+def _plain_table(spelling: Spelling, unit: Unit) -> tuple[Tensor]:
+    return (torch.tensor([isinstance(piece, str) and unit.is_plain(piece) for piece in spelling.later]),)
+
+
+def _writable_table(spelling: Spelling, units: tuple[Unit, ...]) -> tuple[Tensor]:
+    return (torch.zeros(spelling.size, dtype=torch.bool).index_fill_(0, writable_ids(spelling, b"", units)[0], True),)
+
+
 def _unit_tables(spelling: Spelling, unit: Unit) -> tuple[Tensor, Tensor]:
     """Costs by context, and the context that each token leaves as the first and as a later one."""
     first, later, count = spelling.first_texts(), spelling.later_texts(), unit.count
-    costs = [list(map(count, first))]
+    empty = count("")  # A byte order mark, say.
+    costs = [[count(text) - empty for text in first]]
     for before in unit.contexts:
         already = count(before)
-        costs.append([count(before + text) - already for text in later] if before else list(map(count, later)))
+        costs.append([count(before + text) - already for text in later])
     after = torch.ones(2, spelling.size, dtype=torch.long)
     if len(unit.contexts) > 1:
         # A later piece with no text of its own continues a character.

@@ -41,7 +41,8 @@ class FixRngLogitsProcessor(_Budgeted, LogitsProcessor):
         tokenizer: The model's tokenizer.
         prompt_length: The width of a causal model's `input_ids`; 1 for an encoder-decoder.
         eos_token_id: The ids that end generation, if not the tokenizer's EOS.
-        bounds: `length_bytes`, `min_length_chars` and so on: one number, or one for each input.
+        bounds: `length_bytes`, `min_length_chars` and so on: one number, or one for each input. Also
+            `length_preset` and `length_encoding`.
     """
 
     ends_freely = True
@@ -101,6 +102,6 @@ class LengthStoppingCriteria(_Budgeted, StoppingCriteria):
         input_ids = input_ids.masked_fill(input_ids >= known, known)  # One id stands for all that have no text.
         room = self._room(input_ids, known + 1)
         left = room.budget.upper - room.tally.used
-        # A unit with contexts, such as words, can take more text at its limit.
-        strict = left.new_tensor([len(unit.contexts) == 1 for unit in room.budget.units])
+        # Words and graphemes can take more text at their limit.
+        strict = left.new_tensor([unit.additive and len(unit.contexts) == 1 for unit in room.budget.units])
         return (left < strict).any(dim=1) & room.between_characters

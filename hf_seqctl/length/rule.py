@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .budget import Budget
 from .meter import Meter, Tally
+from .split_characters import readings
 from .utf8 import REPLACEMENT
 
 #: How far the tables can be off for a known tokenizer that tidies spaces or splits a space over tokens.
@@ -50,42 +51,55 @@ class Room:
         return torch.nn.functional.pad(self.tally.used / self.budget.upper, (0, 1)).amax(dim=1)
 
     def valid(self, tokens: Tensor | None = None) -> Tensor:
-        """Whether each of `tokens` [rows, k], or every token, keeps the text valid UTF-8."""
-        return _look_up(self.meter.valid_next(self.ids.device), self.tally.utf8_state, tokens)
+        """Whether each of `tokens` [rows, k], or every token, keeps the text valid UTF-8 that the units can write."""
+        valid = _look_up(self.meter.valid_next(self.ids.device), self.tally.utf8_state, tokens)
+        if restricting := tuple(unit for unit in self.budget.units if unit.restricts):
+            writable = self.meter.writable(self.ids, self.tally.utf8_state, restricting)
+            valid &= writable if tokens is None else writable.gather(1, tokens)
+        return valid
 
     def fits(self, scores: Tensor, tokens: Tensor | None = None) -> Tensor:
         """Whether each of `tokens`, or every token, stays within the upper bounds. `scores` has the same shape."""
         left = self.budget.upper - self.tally.used
         fits = torch.ones_like(scores, dtype=torch.bool)
-        any_doubt = bool(self.tally.doubtful.any())
-        close = torch.full_like(fits, not self.meter.spelling.known) if any_doubt else None
+        inexact, margins = bool(self.tally.doubtful.any()), self.tally.margins
+        close = torch.full_like(fits, not self.meter.spelling.known) if inexact or margins is not None else None
         for column, unit in enumerate(self.budget.units):
             costs = _look_up(self.meter.costs(unit, scores.device), self.tally.context[:, column], tokens)
             fits &= costs <= left[:, column, None]
-            if close is not None:
-                close |= (costs - left[:, column, None]).abs() <= _TABLE_ERROR
+            if close is None:
+                continue
+            distance = (costs - left[:, column, None]).abs_()
+            if inexact:
+                close |= (distance <= _TABLE_ERROR) & self.tally.doubtful[:, None]
+            if margins is not None and not unit.additive:
+                plain = self.meter.plain(unit, scores.device)
+                margin = torch.where(plain if tokens is None else plain[tokens], *margins[:, column, :, None].unbind(1))
+                close |= (distance <= margin) & (margin > 0)
         if close is not None:
-            self._settle_by_decoding(fits, close & self.tally.doubtful[:, None], scores, tokens)
+            self._settle_by_decoding(fits, close, scores, tokens)
         return fits
 
     def _settle_by_decoding(self, fits: Tensor, doubtful: Tensor, scores: Tensor, tokens: Tensor | None) -> None:
         visible = self.meter.visible(scores.device)
-        doubtful &= visible if tokens is None else visible[tokens]
-        count = min(_DECODED_PER_ROW, scores.shape[1])
         chosen = torch.zeros_like(doubtful)
+        if self.tally.margins is not None and self.meter.spelling.known:
+            chosen |= ~self.between_characters[:, None]  # Few tokens can go on with a character, and only one may fit.
+        doubtful = (doubtful | chosen) & (visible if tokens is None else visible[tokens])
+        if not doubtful.any():
+            return
+        count = min(_DECODED_PER_ROW, scores.shape[1])
         for group in (doubtful, doubtful & fits):  # The best, and the best of those that probably fit.
             chosen.scatter_(1, scores.masked_fill(~group, -torch.inf).topk(count).indices, True)
         fits &= ~doubtful
         rows, columns = (chosen & doubtful & (scores > -torch.inf)).nonzero(as_tuple=True)
         next_ids = columns if tokens is None else tokens[rows, columns]
         extended = torch.cat([self.ids[rows], next_ids[:, None]], dim=1).tolist()
-        texts = map(self.meter.spelling.text, extended)
-        fits[rows, columns] = fits.new_tensor(
-            [
-                self.budget.holds(row, text) and REPLACEMENT not in text.removesuffix(REPLACEMENT)
-                for row, text in zip(rows.tolist(), texts, strict=True)
-            ]
-        )
+        fits[rows, columns] = fits.new_tensor(list(map(self._may_hold, rows.tolist(), extended)))
+
+    def _may_hold(self, row: int, ids: list[int]) -> bool:
+        texts = readings(self.meter.spelling, ids, self.budget.units)
+        return any(self.budget.holds(row, text) and REPLACEMENT not in text.removesuffix(REPLACEMENT) for text in texts)
 
 
 def _look_up(table: Tensor, states: Tensor, tokens: Tensor | None) -> Tensor:

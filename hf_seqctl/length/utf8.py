@@ -1,6 +1,7 @@
 """The states of a UTF-8 stream, for tokens that hold parts of characters."""
 
 import codecs
+from itertools import product
 
 #: An unfinished character for each state. States 0 to 3 await that many bytes; the others restrict the next byte.
 OPEN_CHARACTERS = (b"", b"\xc3", b"\xe3", b"\xf1", b"\xe0", b"\xed", b"\xf0", b"\xf4")
@@ -18,11 +19,24 @@ def restricted_state(raw: bytes) -> int:
     return OPEN_CHARACTERS.index(raw[-1:]) if raw[-1:] in OPEN_CHARACTERS[4:] else 0
 
 
+def split(raw: bytes) -> tuple[str, bytes]:
+    """The whole characters of `raw`, and the start of an unfinished last one."""
+    text, used = codecs.utf_8_decode(raw, "replace", False)
+    return text, raw[used:]
+
+
+def completions(start: bytes) -> list[str]:
+    """The characters that begin with `start`. Of the million that take four bytes, only the printable ones."""
+    endings = map(bytes, product(CONTINUATION_BYTES, repeat=bytes_awaited(start)))
+    text = (start + start.join(endings)).decode(errors="ignore")
+    return list(filter(str.isprintable, text) if start >= b"\xf0" else text)
+
+
 def completed_text(raw: bytes) -> str:
     """The characters that begin in `raw`, an unfinished last one completed to a non-space of its width."""
-    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    text = decoder.decode(raw.lstrip(CONTINUATION_BYTES))
-    tail = decoder.getstate()[0]
+    text, tail = split(raw.lstrip(CONTINUATION_BYTES))
+    if not tail:
+        return text
     tail += b"\x80" * (tail in (b"\xed", b"\xf4"))
     return text + (tail + b"\xbf" * bytes_awaited(tail)).decode(errors="replace")
 

@@ -104,7 +104,7 @@ class EndingFinder:
         if not worth.any():
             return parents[:0], tokens[:0]
         worth[parents[tokens == closer[parents]]] = False
-        worth &= room.fits(closer_scores[:, None], closer[:, None])[:, 0]
+        worth &= (room.valid(closer[:, None]) & room.fits(closer_scores[:, None], closer[:, None]))[:, 0]
         potential = potential.masked_fill(~worth, -torch.inf)
         probed = (worth & (potential == rows.best_per_input(potential)[rows.owners])).nonzero()[:, 0]
         probed = probed[rank_in_group(rows.owners[probed]) == 0]
