@@ -5,8 +5,12 @@ generation_config.json  the backbone's stock generation settings
 tokenizer files
 added.safetensors       LoRA and length weights, if there are any
 backbone/               a stock checkpoint, unless config.json names a base model
+modeling_seqctl.py      remote code for the stock Auto classes
+custom_generate/        remote code that gives any stock model our `generate`
+mmi_model/              only in an upload: the second model of the default MMI method, if that was a local folder
 """
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -16,8 +20,11 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
 
+from ..runtime.packing import weight_sample
+
 ADDED_WEIGHTS = "added.safetensors"
 BACKBONE_FOLDER = "backbone"
+MMI_FOLDER = "mmi_model"
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "token", "subfolder")
 
 
@@ -28,6 +35,17 @@ def hub_options(options: dict[str, Any]) -> dict[str, Any]:
 
 def local_folder(name: str | Path, subfolder: str = "", **options: Any) -> Path:
     return Path(name if Path(name).is_dir() else snapshot_download(str(name), **options)) / subfolder
+
+
+def weights_sample(weights: Iterable[torch.Tensor]) -> torch.Tensor:
+    """Values that show whether `weights` have changed, at any precision and on any device."""
+    return torch.cat([weight_sample(weight).to("cpu", torch.bfloat16) for weight in weights])
+
+
+def state_sample(state: dict[str, Any]) -> torch.Tensor:
+    """`weights_sample` of a state dict, less what is offloaded, sharded or quantised."""
+    plain = [state[name] for name in sorted(state) if type(state[name]) is torch.Tensor]
+    return weights_sample([torch.zeros(1), *(item for item in plain if item.is_floating_point() and not item.is_meta)])
 
 
 def load_stock_model(name: str | Path, **options: Any) -> PreTrainedModel:

@@ -5,6 +5,8 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
+from ..mmi.methods import as_method
+
 FORMAT_VERSION = 1
 
 
@@ -13,6 +15,7 @@ class SeqCtlConfig(PreTrainedConfig):
 
     Attributes:
         base_model: The Hub id or folder of the backbone; None when the checkpoint holds the backbone itself.
+        origin: The Hub id that the backbone was first loaded by. Only the card uses it.
         prompt_prefix: What the pipeline and the trainer put before each source.
         prompt_suffix: What they put after it.
         generation_defaults: Default arguments of `generate`: budgets, `mmi`, and any stock argument.
@@ -24,6 +27,7 @@ class SeqCtlConfig(PreTrainedConfig):
 
     format_version: int = FORMAT_VERSION
     base_model: str | None = None
+    origin: str | None = None
     prompt_prefix: str = ""
     prompt_suffix: str = ""
     generation_defaults: dict[str, Any] = field(default_factory=dict)
@@ -36,6 +40,22 @@ class SeqCtlConfig(PreTrainedConfig):
                 "this hf_seqctl reads. Upgrade hf_seqctl."
             )
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Stock would make every later save copy this module. The model saves remote code of its own."""
+
+    @property
+    def mmi_model(self) -> str | None:
+        """The name of the second model of the default MMI method."""
+        method = as_method(self.generation_defaults.get("mmi"))
+        return method and getattr(method, method.model_field)
+
+    def rename_mmi_model(self, name: str) -> None:
+        saved = self.generation_defaults["mmi"]
+        method = as_method(saved)
+        assert method is not None
+        self.generation_defaults = self.generation_defaults | {"mmi": saved | {method.model_field: name}}
 
     def attach(self, backbone_config: PreTrainedConfig) -> None:
         self._backbone_config = backbone_config

@@ -1,5 +1,6 @@
 """A stock model behind our `generate`."""
 
+import contextlib
 import copy
 import json
 import warnings
@@ -7,16 +8,19 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+from huggingface_hub import CommitInfo
 from safetensors.torch import save_file
 from transformers import AutoTokenizer, GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from .. import generation
+from ..hub import shims
+from ..hub.model import push_model
+from ..hub.repository import looks_like_id
 from ..length.budget import Budget, LengthWarning
 from ..length.meter import Meter, meter_for
 from ..mmi.methods import MmiMethod
 from ..runtime.backbone import check_tokenizer, vocabulary_size
 from ..runtime.decoder import StepInputs
-from ..runtime.packing import weight_sample
 from ..runtime.prompting import Prompter, prompter_for
 from ..runtime.twin import shallow_copy
 from . import checkpoint
@@ -40,7 +44,11 @@ class SeqCtlModel(PreTrainedModel):
         self.main_input_name = backbone.main_input_name
         self.all_tied_weights_keys: dict[str, str] = {}
         self._helpers: dict[str | Path, SeqCtlModel] = {}
+        #: The local checkpoint that this model was last read from or written to, and a sample of the weights there.
+        self._saved: tuple[Path, torch.Tensor] | None = None
         self.training = backbone.training
+        if config.origin is None and looks_like_id(backbone.name_or_path):
+            config.origin = backbone.name_or_path
         if config.lora is not None:
             from peft import LoraConfig, inject_adapter_in_model
 
@@ -93,11 +101,7 @@ class SeqCtlModel(PreTrainedModel):
     def helper(self, model: Any, tokenizer: PreTrainedTokenizerBase | None = None) -> Prompter:
         """The language or reverse model of an MMI method, given as a name, a controlled model or a stock one."""
         if isinstance(model, str | Path):
-            from .auto import AutoSeqCtlModel  # It needs this class.
-
-            if model not in self._helpers:
-                self._helpers[model] = AutoSeqCtlModel.from_pretrained(model, dtype=self.dtype)
-            model = self._helpers[model].to(self.device)
+            model = self._named_helper(model).to(self.device)
         if isinstance(model, SeqCtlModel):
             return model.prompter
         if not isinstance(model, PreTrainedModel):
@@ -105,6 +109,13 @@ class SeqCtlModel(PreTrainedModel):
         if tokenizer is None and model.name_or_path not in ("", self.backbone.name_or_path):
             tokenizer = AutoTokenizer.from_pretrained(model.name_or_path, trust_remote_code=False)
         return prompter_for(model, tokenizer or self.tokenizer)
+
+    def _named_helper(self, name: str | Path) -> "SeqCtlModel":
+        from .auto import AutoSeqCtlModel  # It needs this class.
+
+        if name not in self._helpers:
+            self._helpers[name] = AutoSeqCtlModel.from_pretrained(name, dtype=self.dtype)
+        return self._helpers[name]
 
     def sharing_weights(self, tokenizer: PreTrainedTokenizerBase) -> Self:
         """This model with settings of its own."""
@@ -166,13 +177,47 @@ class SeqCtlModel(PreTrainedModel):
         self.tokenizer.save_pretrained(folder)
         self.generation_config.to_json_file(folder / "generation_config.json")
         self.config.architectures, self.config.dtype = [type(self).__name__], self.backbone.dtype
+        is_ours = type(self).__module__.startswith("hf_seqctl.")  # Remote code could not import a user's subclass.
+        self.config.auto_map = shims.add_auto_classes(folder, self) if is_ours else {}
+        with contextlib.suppress(FileExistsError):  # A function of the user's own stays.
+            shims.add_custom_generate(folder)
         self.config.save_pretrained(folder)
         self.name_or_path = str(folder)
+        self._saved = folder.resolve(), checkpoint.state_sample(weights)
+
+    def save_portable(self, folder: Path, **kwargs: Any) -> list[str]:
+        """Save a checkpoint that holds every local model it needs, and return the Hub ids of the others."""
+        portable = self.sharing_weights(self.tokenizer)
+        config, needed = portable.config, []
+        if config.base_model is not None and not looks_like_id(config.base_model):
+            config.base_model = None
+        if (name := config.mmi_model) is not None and looks_like_id(name):
+            needed.append(name)
+        elif name is not None:
+            if name not in self._helpers and not Path(name).is_dir():
+                raise ValueError(f"The default mmi needs the model in {name}, and that folder is missing.")
+            helper = self._named_helper(name)
+            helper = helper.sharing_weights(helper.tokenizer)
+            helper.set_generation_defaults(mmi=None)  # It only scores.
+            needed += helper.save_portable(folder / checkpoint.MMI_FOLDER, **kwargs)
+            config.rename_mmi_model(checkpoint.MMI_FOLDER)
+        portable.save_pretrained(folder, **kwargs)
+        return needed + ([config.base_model] if config.base_model else [])
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
+        """Upload this model with a card. Takes the stock options, but the repository is private unless `private=False`.
+
+        The README, training summary and scores in the model's folder are used while its weights are those saved there.
+        """
+        folder = None
+        if self._saved and torch.equal(self._saved[1], checkpoint.state_sample(self.state_dict())):
+            folder = self._saved[0]
+        return push_model(self, repo_id, folder, **options)
 
     def _base_sample(self) -> torch.Tensor:
-        """Values that show whether the base model's own weights have changed, at any precision and on any device."""
+        """Values that show whether the base model's own weights have changed."""
         weights = (weight for name, weight in self.backbone.named_parameters() if ".lora_" not in name)
-        return torch.cat([weight_sample(weight).to("cpu", torch.bfloat16) for weight in weights])
+        return checkpoint.weights_sample(weights)
 
     def load_weights(self, folder: str | Path) -> None:
         """Replace the weights by those in a checkpoint of this model."""
@@ -207,4 +252,8 @@ class SeqCtlModel(PreTrainedModel):
         model._load_added_weights(folder)
         model.generation_config = GenerationConfig.from_pretrained(folder)
         model.name_or_path = str(name)
+        if config.mmi_model == checkpoint.MMI_FOLDER:
+            config.rename_mmi_model(str(folder.absolute() / checkpoint.MMI_FOLDER))
+        if Path(name).is_dir():
+            model._saved = folder.resolve(), checkpoint.state_sample(model.state_dict())
         return model.eval()

@@ -1,0 +1,64 @@
+"""Uploading the web app as a Space. It carries this package, which no index offers."""
+
+import logging
+import re
+import shutil
+from importlib import metadata, resources
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from huggingface_hub import CommitInfo
+
+from . import readme
+from .model import Portable
+from .readme import Readme
+from .repository import Repository
+
+logger = logging.getLogger(__name__)
+
+_APP = "app.py"
+_PACKAGES = ("hf_seqctl", "hf_seqctl_cli")
+_MODEL_VARIABLE = "SEQCTL_MODEL"
+_MODEL_FOLDER = "model"
+
+
+def push_space(repo_id: str, model: str | Portable | None = None, **options: Any) -> CommitInfo:
+    """Upload the web app. `options` are those of `Repository`.
+
+    Args:
+        model: A Hub id, or a loaded model, which the Space then carries. By default a new Space serves the headline
+            model, and an existing one keeps its own.
+    """
+    repository = Repository(repo_id, "space", **options)
+    files = resources.files("hf_seqctl.spaces")
+    with TemporaryDirectory() as temporary:
+        staged = Path(temporary)
+        needed = (
+            [] if model is None else [model] if isinstance(model, str) else model.save_portable(staged / _MODEL_FOLDER)
+        )
+        repository.check_models_exist(needed)
+        for package in _PACKAGES:
+            ignored = shutil.ignore_patterns("__pycache__", ".*")
+            shutil.copytree(str(resources.files(package)), staged / package, ignore=ignored)
+        (staged / _APP).write_bytes((files / _APP).read_bytes())
+        requirements = _requirements((files / "requirements.txt").read_text(encoding="utf-8"))
+        (staged / "requirements.txt").write_text(requirements, encoding="utf-8")
+        card = Readme((files / readme.NAME).read_text(encoding="utf-8"), "generated")
+        folders = [*_PACKAGES, *([] if model is None else [_MODEL_FOLDER])]
+        commit = repository.upload(staged, card, "hf_seqctl/__init__.py", [f"{name}/*" for name in folders])
+    if model is not None:
+        repository.api.add_space_variable(
+            repository.id, _MODEL_VARIABLE, model if isinstance(model, str) else _MODEL_FOLDER
+        )
+    for name in needed:
+        if repository.api.model_info(name).private:
+            logger.warning("%s is private: give the Space a secret named HF_TOKEN that can read it.", name)
+    return commit
+
+
+def _requirements(own: str) -> str:
+    """The Space's own requirements, with this package's dependencies in place of the package."""
+    lines = [line for line in own.splitlines() if line.strip() and not re.match(r"\s*(#|hf[-_]seqctl\b)", line)]
+    dependencies = [line for line in metadata.requires("hf_seqctl") or [] if "extra ==" not in line]
+    return "".join(f"{line}\n" for line in dict.fromkeys(lines + dependencies))
