@@ -18,7 +18,7 @@ _EXAMPLE = "The council voted on Tuesday to close the harbour bridge for two yea
 
 
 def model_card(config: Any, records: Records, repository: Repository, tags: list[str]) -> str:
-    datasets = [report["dataset"] for report in (records.training, *records.evaluations) if report.get("dataset")]
+    datasets = {*records.trained_on, *(report["dataset"] for report in records.evaluations)}
     ids = {name for name in datasets if repository.is_on_hub(name, "dataset")}
     base = config.base_model or (config.origin if config.origin and repository.is_on_hub(config.origin) else None)
     sections = [
@@ -51,11 +51,10 @@ def _metadata(
         for budget, result in report["results"].items()
         for metric, measured in result["metrics"].items()
     ]
-    trained_on = records.training.get("dataset")
     return ModelCardData(
         base_model=base if base != repo_id else None,
         base_model_relation="adapter" if config.base_model else None,
-        datasets=[trained_on] if trained_on in ids else None,
+        datasets=[name for name in records.trained_on if name in ids] or None,
         eval_results=results or None,
         library_name="hf_seqctl",
         model_name=repo_id.partition("/")[2] if results else None,
@@ -122,7 +121,7 @@ def _training(records: Records, ids: set[str]) -> str:
     training = records.training
     if not training:
         return "## Training data\n\nNo record of training came with these weights."
-    source = _dataset_phrase(training["dataset"], ids) if training.get("dataset") else "an unnamed data set"
+    source = " and ".join(_dataset_phrase(name, ids) for name in records.trained_on) or "an unnamed data set"
     rows = ", ".join(f"{count:,} {status}" for status, count in training.get("rows", {}).items())
     return f"## Training data\n\nIt was trained on {source}." + (f" Rows: {rows}." if rows else "")
 

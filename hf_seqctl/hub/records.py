@@ -38,6 +38,11 @@ class Records:
                     records.evaluations.append(content)
         return records
 
+    @property
+    def trained_on(self) -> list[str]:
+        """The ids or paths of the training data, synthetic sets last."""
+        return [name for name in (self.training.get("dataset"), *self.training.get("synthetic", [])) if name]
+
     def validation(self) -> tuple[int, dict[str, float]]:
         """The step and scores of the last evaluation in training, up to the step whose weights were kept."""
         last_step = self.training.get("saved_step") or math.inf

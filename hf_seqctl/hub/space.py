@@ -1,9 +1,8 @@
 """Uploading the web app as a Space. It carries this package, which no index offers."""
 
 import logging
-import re
 import shutil
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -17,7 +16,6 @@ from .repository import Repository
 
 logger = logging.getLogger(__name__)
 
-_APP = "app.py"
 _PACKAGES = ("hf_seqctl", "hf_seqctl_cli")
 _MODEL_VARIABLE = "SEQCTL_MODEL"
 _MODEL_FOLDER = "model"
@@ -41,9 +39,8 @@ def push_space(repo_id: str, model: str | Portable | None = None, **options: Any
         for package in _PACKAGES:
             ignored = shutil.ignore_patterns("__pycache__", ".*")
             shutil.copytree(str(resources.files(package)), staged / package, ignore=ignored)
-        (staged / _APP).write_bytes((files / _APP).read_bytes())
-        requirements = _requirements((files / "requirements.txt").read_text(encoding="utf-8"))
-        (staged / "requirements.txt").write_text(requirements, encoding="utf-8")
+        for name in ("app.py", "requirements.txt"):
+            (staged / name).write_bytes((files / name).read_bytes())
         card = Readme((files / readme.NAME).read_text(encoding="utf-8"), "generated")
         folders = [*_PACKAGES, *([] if model is None else [_MODEL_FOLDER])]
         commit = repository.upload(staged, card, "hf_seqctl/__init__.py", [f"{name}/*" for name in folders])
@@ -55,10 +52,3 @@ def push_space(repo_id: str, model: str | Portable | None = None, **options: Any
         if repository.api.model_info(name).private:
             logger.warning("%s is private: give the Space a secret named HF_TOKEN that can read it.", name)
     return commit
-
-
-def _requirements(own: str) -> str:
-    """The Space's own requirements, with this package's dependencies in place of the package."""
-    lines = [line for line in own.splitlines() if line.strip() and not re.match(r"\s*(#|hf[-_]seqctl\b)", line)]
-    dependencies = [line for line in metadata.requires("hf_seqctl") or [] if "extra ==" not in line]
-    return "".join(f"{line}\n" for line in dict.fromkeys(lines + dependencies))

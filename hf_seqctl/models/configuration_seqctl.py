@@ -49,13 +49,13 @@ class SeqCtlConfig(PreTrainedConfig):
     def mmi_model(self) -> str | None:
         """The name of the second model of the default MMI method."""
         method = as_method(self.generation_defaults.get("mmi"))
-        return method and getattr(method, method.model_field)
+        return None if method is None else getattr(method, method.model_field)
 
     def rename_mmi_model(self, name: str) -> None:
         saved = self.generation_defaults["mmi"]
         method = as_method(saved)
         assert method is not None
-        self.generation_defaults = self.generation_defaults | {"mmi": saved | {method.model_field: name}}
+        self.generation_defaults["mmi"] = saved | {method.model_field: name}
 
     def attach(self, backbone_config: PreTrainedConfig) -> None:
         self._backbone_config = backbone_config

@@ -48,7 +48,7 @@ class SeqCtlModel(PreTrainedModel):
         self._saved: tuple[Path, torch.Tensor] | None = None
         self.training = backbone.training
         if config.origin is None and looks_like_id(backbone.name_or_path):
-            config.origin = backbone.name_or_path
+            config.update({"origin": backbone.name_or_path})
         if config.lora is not None:
             from peft import LoraConfig, inject_adapter_in_model
 
