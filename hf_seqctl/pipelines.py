@@ -1,7 +1,7 @@
 """Texts in, texts out: prompts, length-sorted batches and per-row budgets around `generate`."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from transformers.pipelines import PIPELINE_REGISTRY
 
 from . import generation
 from .generation.arguments import given_options
-from .length.budget import Budget, LengthWarning
+from .length.budget import Budget, LengthWarning, bound_keys
 from .models.auto import AutoSeqCtlModel, control
 from .models.modeling_seqctl import SeqCtlModel
 from .runtime.backbone import position_window
@@ -79,13 +79,13 @@ class SeqCtlPipeline(Pipeline):
         """
         sources, options = _as_sources(inputs), self._forward_params | options
         settings = self._with_defaults(options)
-        rungs = Budget.parse(settings)
-        if not rungs.units:
-            raise ValueError("ladder needs the budgets of its rungs, such as length_bytes=[30, 50, 75].")
+        sizes = {len(value) for value in map(settings.get, bound_keys()) if isinstance(value, Sized)}
+        if len(sizes) != 1 or not (rungs := sizes.pop()):
+            raise ValueError("ladder needs lists with one budget for each rung, such as length_bytes=[30, 50, 75].")
         if not sources:
             return []
-        budget = Budget.parse(settings, len(rungs))[torch.arange(len(rungs)).repeat(len(sources))]
-        return _grouped(self._write(sources, budget, batch_size, options), len(rungs))
+        budget = Budget.parse(settings, rungs)[torch.arange(rungs).repeat(len(sources))]
+        return _grouped(self._write(sources, budget, batch_size, options), rungs)
 
     def _with_defaults(self, options: dict[str, Any]) -> dict[str, Any]:
         given = given_options(options.get("generation_config"), options)

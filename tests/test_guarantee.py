@@ -8,6 +8,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from counters import COUNT
 
 import hf_seqctl
 
@@ -25,7 +26,7 @@ def random_budget(rng, units):
 def check(texts, bounds, short_rows):
     per_input, short = len(texts) // ROWS, set()
     for (row, text), (key, limits) in itertools.product(enumerate(texts), bounds.items()):
-        length = tiny.COUNT[key.rpartition("_")[2]](text)
+        length = COUNT[key.rpartition("_")[2]](text)
         assert "\ufffd" not in text
         if not key.startswith("min_"):
             assert length <= limits[row // per_input], (text, key)
@@ -119,7 +120,8 @@ def test_a_new_unit_is_one_small_class(monkeypatch):
         def count(self, text):
             return len(text.encode("utf-16-le")) // 2
 
-    monkeypatch.setitem(hf_seqctl.length.units.UNITS, "utf16", Utf16())
+    monkeypatch.setitem(hf_seqctl.length.units.UNITS, "utf16", hf_seqctl.length.units.UNITS["utf16"])
+    hf_seqctl.register_unit(Utf16())  # It replaces ours, once.
     with pytest.raises(ValueError, match="already exists"):
         hf_seqctl.register_unit(Utf16())
     tok = tiny.tokenizer("byte_level")

@@ -4,11 +4,14 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from counters import COUNT
 
 from hf_seqctl.length.budget import Budget
 from hf_seqctl.length.meter import meter_for
 from hf_seqctl.length.rule import Room
 from hf_seqctl.length.units import UNITS
+
+ADDITIVE = [name for name, unit in UNITS.items() if unit.additive]
 
 
 def valid_sequences(meter, count, length):
@@ -28,7 +31,9 @@ def check_counts(tok, size, count=600):
     ids = valid_sequences(meter, count, 6)
     texts = tok.batch_decode(ids, skip_special_tokens=True)
     assert len(texts) > count / 5
-    assert meter.tally(ids, list(UNITS.values())).used.tolist() == [[tiny.COUNT[u](t) for u in UNITS] for t in texts]
+    for names in (ADDITIVE, UNITS):
+        used = meter.tally(ids, [UNITS[name] for name in names]).used
+        assert used.tolist() == [[COUNT[name](text) for name in names] for text in texts]
     return meter, texts
 
 
@@ -58,16 +63,16 @@ def test_real_tokenizers_are_counted_by_tables(name):
 
 
 @pytest.mark.parametrize("family", [*tiny.FAMILIES, "tidied"])
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", ADDITIVE)
 def test_the_next_token_fits_exactly_when_its_decoding_does(family, unit):
     tok, rng = tiny.tokenizer(family), random.Random(0)
     meter = meter_for(tok, len(tok))
     ids = valid_sequences(meter, 300, 5)
     texts = tok.batch_decode(ids, skip_special_tokens=True)
-    before = [tiny.COUNT[unit](meter.spelling.text(row)) for row in ids[:, :-1].tolist()]
+    before = [COUNT[unit](meter.spelling.text(row)) for row in ids[:, :-1].tolist()]
     limits = [max(1, used + rng.randint(0, 2)) for used in before]
     room = Room.measure(meter, Budget.parse({f"length_{unit}": limits}), ids[:, :-1])
-    expected = [tiny.COUNT[unit](text) <= limit for text, limit in zip(texts, limits, strict=True)]
+    expected = [COUNT[unit](text) <= limit for text, limit in zip(texts, limits, strict=True)]
     assert room.fits(torch.zeros(len(ids), 1), ids[:, -1:])[:, 0].tolist() == expected
     assert 0 < sum(expected) < len(expected)
 

@@ -89,7 +89,9 @@ class Room:
         if not doubtful.any():
             return
         count = min(_DECODED_PER_ROW, scores.shape[1])
-        for group in (doubtful, doubtful & fits):  # The best, and the best of those that probably fit.
+        # The best, and the best of those that probably fit. Most of a whole vocabulary is too unlikely to matter.
+        contenders = doubtful if tokens is not None else visible
+        for group in (contenders, contenders & fits):
             chosen.scatter_(1, scores.masked_fill(~group, -torch.inf).topk(count).indices, True)
         fits &= ~doubtful
         rows, columns = (chosen & doubtful & (scores > -torch.inf)).nonzero(as_tuple=True)

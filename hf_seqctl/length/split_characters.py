@@ -4,8 +4,9 @@ A character may be begun if some way to finish it is allowed. Each further byte 
 never gets stuck inside one.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import islice
 
 import torch
 from torch import Tensor
@@ -15,12 +16,22 @@ from .spelling import Spelling
 from .units import Unit
 
 
-@cache
-def stand_ins(open_bytes: bytes, units: tuple[Unit, ...]) -> list[str]:
-    """One character of each cost that `open_bytes` can become and `units` can write, cheapest first."""
-    characters = utf8.completions(open_bytes)
+def _writable_completions(begun: bytes, units: tuple[Unit, ...]) -> Iterator[str]:
+    characters = iter(utf8.completions(begun))
     for unit in units:
-        characters = list(filter(unit.can_write, characters))
+        characters = filter(unit.can_write, characters)
+    return characters
+
+
+@cache
+def _can_finish(begun: bytes, units: tuple[Unit, ...]) -> bool:
+    return any(_writable_completions(begun, units))
+
+
+@cache
+def _stand_ins(begun: bytes, units: tuple[Unit, ...]) -> list[str]:
+    """One character of each cost that `begun` can become and `units` can write, cheapest first."""
+    characters = list(_writable_completions(begun, units))
     after_a_letter = ["a" + character for character in characters]
     costs = zip(*(map(unit.count, after_a_letter) for unit in units), strict=True)
     return [character for _, character in sorted(dict(zip(costs, characters, strict=True)).items())]
@@ -28,17 +39,15 @@ def stand_ins(open_bytes: bytes, units: tuple[Unit, ...]) -> list[str]:
 
 def open_bytes(spelling: Spelling, ids: Sequence[int]) -> bytes:
     """The start of the character that `ids` leave unfinished."""
-    last = [spelling.later[index] for index in ids if index not in spelling.skipped][-3:]
-    if not last or isinstance(last[-1], str):
-        return b""
+    last = [*islice((spelling.later[index] for index in reversed(ids) if index not in spelling.skipped), 3)][::-1]
     return utf8.split(b"".join(piece.encode() if isinstance(piece, str) else piece for piece in last))[1]
 
 
 def readings(spelling: Spelling, ids: Sequence[int], units: Sequence[Unit]) -> list[str]:
     """The text of `ids`; or, if it ends inside a character, the texts that it may turn out to be."""
     text, choosy = spelling.text(ids), tuple(unit for unit in units if not unit.additive)
-    if choosy and not text[-1:].isascii() and (begun := open_bytes(spelling, ids)):
-        return [text[:-1] + character for character in stand_ins(begun, choosy)] or [text]
+    if choosy and spelling.known and not text[-1:].isascii() and (begun := open_bytes(spelling, ids)):
+        return [text[:-1] + character for character in _stand_ins(begun, choosy)] or [text]
     return [text]
 
 
@@ -48,7 +57,7 @@ def writable_ids(spelling: Spelling, begun: bytes, units: tuple[Unit, ...]) -> t
     def writable(piece: str | bytes) -> bool:
         text, rest = (piece, b"") if isinstance(piece, str) else utf8.split(begun + piece)
         whole = utf8.REPLACEMENT not in text and all(unit.can_write(text) for unit in units)
-        return whole and (not rest or bool(stand_ins(rest, units)))
+        return whole and (not rest or _can_finish(rest, units))
 
     pieces = ((index, piece) for index, piece in enumerate(spelling.later) if not begun or isinstance(piece, bytes))
     return (torch.tensor([index for index, piece in pieces if writable(piece)], dtype=torch.long),)

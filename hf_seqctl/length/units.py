@@ -120,8 +120,7 @@ class Width(_Clustered):
     name = "width"
 
     def count(self, text: str) -> int:
-        width = wcswidth(text)
-        return width if width >= 0 else wcswidth(_CONTROL.sub(" ", text))
+        return wcswidth(text if text.isprintable() else _CONTROL.sub(" ", text))
 
 
 UNITS: dict[str, Unit] = {unit.name: unit for unit in (Bytes(), Chars(), Words(), Utf16(), Graphemes(), Width())}

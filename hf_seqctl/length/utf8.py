@@ -1,6 +1,7 @@
 """The states of a UTF-8 stream, for tokens that hold parts of characters."""
 
 import codecs
+from functools import cache
 from itertools import product
 
 #: An unfinished character for each state. States 0 to 3 await that many bytes; the others restrict the next byte.
@@ -25,11 +26,12 @@ def split(raw: bytes) -> tuple[str, bytes]:
     return text, raw[used:]
 
 
-def completions(start: bytes) -> list[str]:
+@cache
+def completions(start: bytes) -> str:
     """The characters that begin with `start`. Of the million that take four bytes, only the printable ones."""
     endings = map(bytes, product(CONTINUATION_BYTES, repeat=bytes_awaited(start)))
     text = (start + start.join(endings)).decode(errors="ignore")
-    return list(filter(str.isprintable, text) if start >= b"\xf0" else text)
+    return "".join(filter(str.isprintable, text)) if start >= b"\xf0" else text
 
 
 def completed_text(raw: bytes) -> str:

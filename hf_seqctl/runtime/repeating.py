@@ -13,7 +13,7 @@ def repeated_inputs(backbone: PreTrainedModel, inputs: dict[str, Any], times: in
     """Arguments for `generate` that hold each row of `inputs` `times` times in a row, already encoded."""
     ids = inputs["input_ids"]
     if backbone.config.is_encoder_decoder:
-        encode = fast_twin(backbone)._prepare_encoder_decoder_kwargs_for_generation
+        encode = fast_twin(backbone)._maybe_prepare_encoder_kwargs_for_generation
         inputs = encode(ids, dict(inputs), "input_ids", GenerationConfig())
     rows = torch.arange(len(ids), device=ids.device).repeat_interleave(times)
     return {key: select_rows(value, rows) for key, value in inputs.items()}
