@@ -65,6 +65,10 @@ def _check_generate(arguments: Namespace) -> None:
             raise ValueError("The text is empty.")
     elif arguments.text is not None or arguments.lines:
         raise ValueError("--input takes the place of a text and of --lines; give only one.")
+    elif arguments.output is None or arguments.json:
+        raise ValueError("--input needs --output, a file whose name gives its format, such as out.csv or out.jsonl.")
+    elif arguments.output.exists() and not arguments.overwrite:
+        raise FileExistsError(f"{arguments.output} exists; give another --output, or pass --overwrite to replace it.")
     elif ladders:
         raise ValueError("With --input, give one budget, or a --budget-column.")
     elif arguments.budget_unit and not arguments.budget_column:

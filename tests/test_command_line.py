@@ -7,6 +7,7 @@ import pytest
 
 from hf_seqctl.cli import main
 from hf_seqctl.generation.arguments import STRATEGIES
+from hf_seqctl.length.presets import PRESETS
 from hf_seqctl.length.units import UNITS, Chars
 from hf_seqctl.metrics import METRICS
 from hf_seqctl_cli.names import Names
@@ -31,6 +32,7 @@ finally:
         ("generate --min-chars 9 --chars 8 x", 2, "--min-chars 9 is above --chars 8"),
         ("generate --bytes 5 --encoding klingon x", 2, "unknown encoding: klingon"),
         ("generate --input absent.csv", 2, "absent.csv does not exist"),
+        ("generate --input a/b", 2, "--input needs --output"),
         ("generate --output out.csv x", 2, "--output needs --input"),
         ("evaluate --dataset a/b --metrics rogue1", 2, "invalid choice"),
         ("evaluate --dataset a/b --words 5 0", 2, "not 0"),
@@ -46,6 +48,7 @@ def test_the_flags_offer_the_names_that_the_library_has():
     names = Names()
     tunable = {name for name, metric in METRICS.items() if metric.of_rows and "budgets" not in metric.needs}
     assert set(names.tunable_metrics) == tunable
+    assert (set(names.units), set(names.presets)) == (set(UNITS), set(PRESETS))
     assert (set(names.metrics), names.strategies) == (set(METRICS), STRATEGIES)
 
 

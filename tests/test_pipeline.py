@@ -73,6 +73,18 @@ def test_the_command_prints_only_the_text(folder, capsys, monkeypatch):
     assert capsys.readouterr().out == "\n".join(expected) + "\n"
 
 
+def test_the_command_prints_a_ladder_and_passes_on_every_kind_of_budget(folder, capsys):
+    write, command = hf_seqctl.pipeline(folder), ["generate", "--model", folder, SOURCES[0]]
+    for flags, budgets in (
+        ("--bytes 8,30", [{"length_bytes": 8}, {"length_bytes": 30}]),
+        ("--bytes 20 --encoding utf-16-le", [{"length_bytes": 20, "length_encoding": "utf-16-le"}]),
+        ("--preset seo-title --min-width 50", [{"length_preset": "seo-title", "min_length_width": 50}]),
+    ):
+        assert main(command + flags.split()) == 0
+        expected = [write(SOURCES[0], **budget)[0]["generated_text"] for budget in budgets]
+        assert capsys.readouterr().out == "\n".join(expected) + "\n"
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [(["--bytes", "0", "x"], "not 0"), ([" "], "empty"), (["--mmi", "bidi", "x"], "--reverse-model")],
@@ -94,6 +106,23 @@ def test_evaluate_prints_a_table_and_writes_json_and_a_picture(folder, tmp_path,
     assert result["metrics"]["rouge1"]["p_value"] == 1
     assert report.with_suffix(".png").read_bytes().startswith(b"\x89PNG")
     assert main(command) == 2 and "exists" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("flags", "name", "limit"),
+    [
+        ("--preset seo-title", "seo-title", 60),
+        ("--preset sms --max-new-tokens 5", "sms", None),
+        ("--bytes 20 --encoding utf-16-le", "20 bytes", None),
+    ],
+)
+def test_evaluate_scores_slack_only_in_units_that_metrics_count(folder, tmp_path, flags, name, limit):
+    (tmp_path / "a.en").write_text("the tide rises\n")
+    (tmp_path / "a.de").write_text("the tide\n")
+    files = ["--dataset", tmp_path / "a.en", "--target-file", tmp_path / "a.de", "--output", tmp_path / "a.json"]
+    assert main(["evaluate", "--model", folder, *map(str, files), *flags.split()]) == 0
+    result = json.loads((tmp_path / "a.json").read_text())["results"][name]
+    assert result["metrics"].get("slack", {}).get("score") == (limit and limit - len(result["texts"][0]))
 
 
 def test_a_budget_on_a_generation_config_reaches_generate(folder):

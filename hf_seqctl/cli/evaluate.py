@@ -2,41 +2,57 @@
 
 import argparse
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
+from ..length.budget import Budget
 from ..length.units import UNITS
 from ..metrics import Outputs
 from ..metrics.report import plot_lengths, score_table, scores_with_intervals
 from . import options
 
 
-def _budgets(arguments: argparse.Namespace) -> list[tuple[str, int | None, dict[str, Any]]]:
-    """For each run: the unit, the upper bound and the arguments of the pipeline."""
+class _Run(NamedTuple):
+    """`unit` and `limit` are what the metrics know of `budget`, the arguments of the pipeline."""
+
+    name: str
+    unit: str
+    limit: int | None
+    budget: dict[str, Any]
+
+
+def _runs(arguments: argparse.Namespace) -> list[_Run]:
     bounds = arguments.budget
     units = [name for name in UNITS if f"length_{name}" in bounds]
     if len(units) > 1:
         raise ValueError(f"Give upper bounds in one unit, not in {' and '.join(units)}.")
-    runs: list[tuple[str, int | None, dict[str, Any]]] = [
-        (unit, limit, bounds | {f"length_{unit}": limit}) for unit in units for limit in bounds[f"length_{unit}"]
+    runs = [
+        _Run(f"{limit} {unit}", unit, limit, bounds | {f"length_{unit}": limit})
+        for unit in units
+        for limit in bounds[f"length_{unit}"]
     ]
-    return runs or [("bytes", None, bounds)]
+    if units == ["bytes"] and UNITS["bytes"] not in Budget.parse(runs[0].budget).units:
+        return [run._replace(unit="chars", limit=None) for run in runs]  # Metrics count bytes in UTF-8 only.
+    if runs or (preset := Budget.parse(bounds).preset) is None:
+        return runs or [_Run("score", "bytes", None, bounds)]
+    unit, limit = (preset.unit.name, preset.limit) if preset.unit.name in UNITS else ("chars", None)
+    return [_Run(bounds["length_preset"], unit, limit, bounds)]
 
 
 def _generate(arguments: argparse.Namespace, model: str, rows: list[dict[str, Any]]) -> dict[str, Outputs]:
     write = options.load_pipeline(arguments, model)
     sources, references = [row["source"] for row in rows], [row["references"] for row in rows]
     runs = {}
-    for unit, limit, budget in _budgets(arguments):
+    for name, unit, limit, budget in _runs(arguments):
         results = write(sources, progress=True, **budget, **options.search_options(arguments, write))
-        texts, budgets = [result["generated_text"] for result in results], limit and [limit] * len(rows)
-        runs[f"{limit} {unit}" if limit else "score"] = Outputs(texts, references, sources, budgets or None, unit)
+        texts, budgets = [result["generated_text"] for result in results], [limit] * len(rows) if limit else None
+        runs[name] = Outputs(texts, references, sources, budgets, unit)
     return runs
 
 
 def run(arguments: argparse.Namespace) -> str:
-    budgeted = _budgets(arguments)[0][1] is not None
+    budgeted = _runs(arguments)[0].limit is not None
     if arguments.plot and not budgeted:
-        raise ValueError("--plot needs a budget, such as --bytes 30 50 75.")
+        raise ValueError("--plot needs a budget in a plain unit, such as --bytes 30 50 75.")
     plot = arguments.plot or (arguments.output.with_suffix(".png") if arguments.output and budgeted else None)
     for path in filter(None, (arguments.output, plot)):
         if path.exists() and not arguments.overwrite:

@@ -1,0 +1,44 @@
+"""What each row of an input asks for."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from ..data.tables import Row, Table, cell, text_of
+from ..length.budget import UNBOUNDED
+
+
+@dataclass(frozen=True)
+class Task:
+    """`number` counts the rows from 1. `limit` is the row's own budget, if it has one."""
+
+    number: int
+    row: Row
+    source: str
+    limit: int | None
+
+
+def read_tasks(table: Table, column: str | None, budget_column: str | None, ceiling: int | None) -> Iterator[Task]:
+    """`ceiling` bounds every row's budget, and stands in for an empty one."""
+    column, budget_column = table.column(column), budget_column and table.column(budget_column)
+    for number, row in enumerate(table, 1):
+        try:
+            source = text_of(cell(row, column))
+            source.encode()  # JSON can hold half a character, which no tokenizer takes.
+            limit = _limit(cell(row, budget_column), budget_column, ceiling) if budget_column and source else None
+        except ValueError as error:
+            raise ValueError(f"Row {number} of {table.name}: {error}") from error
+        yield Task(number, row, source, limit)
+
+
+def _limit(value: Any, column: str, ceiling: int | None) -> int:
+    text = "" if value is None or value != value else str(value).strip()
+    if not text and ceiling is not None:
+        return ceiling
+    with suppress(ValueError):
+        # In much of the world, 1.000 is a thousand.
+        if float(text).is_integer() and float(text) >= 1 and not re.fullmatch(r"\d+\.\d{3}", text):
+            return min(int(float(text)), ceiling or UNBOUNDED)
+    raise ValueError(f"{column!r} must be a whole number of at least 1, in plain digits, not {text[:60]!r}.")
