@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import datasets
@@ -17,7 +18,6 @@ import torch
 import transformers as hf
 from hub_stand_in import TOKEN
 from huggingface_hub import ModelCard, RepoCard
-from packaging.requirements import Requirement
 
 import hf_seqctl
 from hf_seqctl.hub import add_custom_generate
@@ -168,7 +168,6 @@ def test_a_recipe_trains_on_hub_data_and_the_card_tells_of_it(hub, capsys):
     keys = {"model": publish_base(hub), "dataset": "tester/pairs", "output_dir": "run", "hub_token": TOKEN}
     model = train(Recipe.from_keys(keys | {"max_steps": 2, "save_steps": 2, "max_target_tokens": 8}))
     summary = json.loads(Path("run/training_summary.json").read_text())
-    Path("run/training_summary.json").write_text(json.dumps({"dataset": "tester/pairs"} | summary))
     scoring = ["--dataset", "tester/pairs", "--bytes", "20", "--metrics", "mean_length", "--output", "run/scores.json"]
     assert main(["evaluate", "--model", "run", *scoring]) == 0
     score = json.loads(Path("run/scores.json").read_text())["results"]["20 bytes"]["metrics"]["mean_length"]["score"]
@@ -191,6 +190,16 @@ def test_a_recipe_trains_on_hub_data_and_the_card_tells_of_it(hub, capsys):
     assert "No scores" in card_of(hub["tester/changed"]).text
 
 
+def test_a_recurrent_model_is_pushed_like_any_other(hub):
+    save_dataset("pairs")
+    model = train(Recipe.from_keys({"model": "rnn", "dataset": "pairs", "output_dir": "run", "max_steps": 1}))
+    model.push_to_hub("rnn")
+    write, texts = hf_seqctl.pipeline("tester/rnn"), PAIRS["source"][:2]
+    assert write(texts, length_bytes=20) == hf_seqctl.pipeline(model)(texts, length_bytes=20)
+    for code in snippets(hub["tester/rnn"]):
+        exec(code, {})
+
+
 def test_the_card_takes_only_this_models_scores_and_no_path(hub, tmp_path):
     controlled().save_pretrained("run")
     Path("other/run").mkdir(parents=True)
@@ -201,10 +210,13 @@ def test_the_card_takes_only_this_models_scores_and_no_path(hub, tmp_path):
         path.write_text(json.dumps(report | {"results": {"score": {"metrics": metrics, "texts": ["private text"]}}}))
         os.utime(path, (path.stat().st_mtime - age,) * 2)
     log = [{"step": 1, "eval_loss": 1.111}, {"step": 2, "eval_loss": 2.222}]
-    Path("run/training_summary.json").write_text(json.dumps({"dataset": "data/news", "log": log, "saved_step": 1}))
+    summary = {"dataset": "data/news", "synthetic": ["maker/pairs"], "log": log, "saved_step": 1}
+    hub.add("datasets/maker/pairs", {})
+    Path("run/training_summary.json").write_text(json.dumps(summary))
     load("run").push_to_hub("scored")
     card = card_of(hub["tester/scored"])
-    assert [result.metric_type for result in card.data.eval_results] == ["ours"] and card.data.datasets is None
+    assert [result.metric_type for result in card.data.eval_results] == ["ours"]
+    assert card.data.datasets == ["maker/pairs"]
     assert "local data set `<b>rows.csv`" in card.text and "local data set `news`" in card.text
     assert "1.111" in card.text and "2.222" not in card.text
     assert not any(b"private text" in content for content in hub["tester/scored"].files.values())
@@ -277,22 +289,33 @@ def test_a_data_set_is_uploaded_whole_and_alone(hub, capsys):
     assert "not a finished run" in refusal(capsys, "pairs", "unfinished")
 
 
+_RUN_SPACE = """
+import json, runpy, sys
+import hf_seqctl, hf_seqctl.demo
+
+def launch(model, *others, **options):
+    text = hf_seqctl.pipeline(model)("The tide rises", length_bytes=25)
+    print(json.dumps([text, [module.__file__ for name, module in sys.modules.items() if name.startswith("hf_seqctl")]]))
+
+hf_seqctl.demo.launch = launch
+runpy.run_path("app.py", run_name="__main__")
+"""
+
+
 def test_a_pushed_space_runs_on_what_it_carries(hub, tmp_path):
     controlled().save_pretrained("mine")
     assert main(["push", "--space", "tester/app", "--model", "mine"]) == 0
     repo = hub["spaces/tester/app"]
     front = RepoCard(repo.files["README.md"].decode()).data
     assert repo.private and front["sdk"] == "gradio" and front["app_file"] in repo.files
-    required = {Requirement(line).name for line in repo.files["requirements.txt"].decode().splitlines()}
-    assert {"torch", "transformers", "peft"} <= required and not {"hf_seqctl", "hf-seqctl", "pytest"} & required
+    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    assert set(project["dependencies"]) <= set(repo.files["requirements.txt"].decode().splitlines())
     shutil.rmtree("mine")
     for name, content in repo.files.items():
         Path("space", name).parent.mkdir(parents=True, exist_ok=True)
         Path("space", name).write_bytes(content)
-    code = (
-        "import app, sys; print(*(m.__file__ for n, m in sys.modules.items() if n.startswith('hf_seqctl')), sep='\\n')"
-    )
-    used = python(code, cwd="space", env=os.environ | repo.variables).splitlines()
+    text, used = json.loads(python(_RUN_SPACE, cwd="space", env=os.environ | repo.variables))
+    assert text == hf_seqctl.pipeline(controlled())("The tide rises", length_bytes=25)
     assert used and all(Path(path).is_relative_to(tmp_path / "space") for path in used)
 
     assert main(["push", "--space", "tester/app"]) == 0
