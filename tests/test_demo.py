@@ -78,6 +78,7 @@ def visit(browser, url):
     def open_page(tab="Fit", viewport=DESKTOP):
         page = browser.new_page(viewport=viewport, permissions=["clipboard-read", "clipboard-write"])
         pages.append(page)
+        page.set_default_timeout(60_000)
         page.on("request", lambda request: url[:-1] in request.url or faults.append(request.url))
         page.on("pageerror", faults.append)
         page.goto(url)
@@ -206,8 +207,8 @@ def test_the_file_tab_gives_the_file_back_with_its_texts(visit, write, tmp_path)
     page.get_by_role("option", name="<b>story</b>").click()
     control(page, "spinbutton", "At most").fill("24")
     control(page, "button", "Fit every row").click()
-    with page.expect_download(timeout=60_000) as download:
-        page.get_by_text("Download the result").click(timeout=60_000)
+    with page.expect_download() as download:
+        page.get_by_text("Download the result").click()
     assert download.value.suggested_filename == "news-fitted.csv"
     result = list(csv.DictReader(io.StringIO(download.value.path().read_text(encoding="utf-8-sig"))))
     assert [[row[name] for name in rows[0]] for row in result] == rows[1:]

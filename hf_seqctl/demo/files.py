@@ -78,8 +78,8 @@ def _with_progress(write: SeqCtlPipeline, rows: int) -> SeqCtlPipeline:
         return results
 
     progress((0, rows), unit="rows")
-    view = copy.copy(write)
-    vars(view)["postprocess"] = postprocess
+    view: Any = copy.copy(write)
+    view.postprocess = postprocess
     return view
 
 

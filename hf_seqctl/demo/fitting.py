@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Any
 
 from ..pipelines import SeqCtlPipeline
 from . import cards
@@ -33,8 +34,8 @@ class Fitter:
     def ladder(self, text: str, lengths: str, unit: str) -> str:
         text, sizes = checked_text(text, MOST_TEXT_CHARS), _sizes(lengths)
         limits = [budget_limit(size, unit) for size in sizes]
-        results = self.write.ladder([text], truncation=True, **{f"length_{unit}": sizes})[0]
-        texts = [result["generated_text"] for result in results]
+        budgets: dict[str, Any] = {f"length_{unit}": sizes}
+        texts = [result["generated_text"] for result in self.write.ladder([text], truncation=True, **budgets)[0]]
         return "".join(
             cards.card(f"Up to {size}", written, cards.meter(written, limit, full_width=sizes[-1]), ours=True)
             for size, written, limit in zip(sizes, texts, limits, strict=True)
