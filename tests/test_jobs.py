@@ -147,10 +147,10 @@ def test_a_flag_bounds_the_budget_column_and_fills_its_gaps(echo, tmp_path):
 @pytest.mark.parametrize(
     ("last", "ending", "message"),
     [
-        *(({"max": bad}, "csv", f"Row 201 .*'max' must be .* not '{bad}'") for bad in ("", "0", "1.000", "2.5", "x")),
-        ({"max": 1}, "csv", "Row 201 .*min_length_chars=2 is above length_chars=1"),
-        ({"source": "the sea " * 200}, "csv", r"Row 201 .*Its text has \d+ tokens.*--truncate"),
-        ({"note": "a" * 40_000}, "xlsx", "Row 201 .* does not fit in xlsx"),
+        *(({"max": bad}, "csv", f"row 201 .*'max' must be .* not '{bad}'") for bad in ("", "0", "1.000", "2.5", "x")),
+        ({"max": 1}, "csv", "row 201 .*min_length_chars=2 is above length_chars=1"),
+        ({"source": "the sea " * 200}, "csv", r"row 201 .*Its text has \d+ tokens.*--truncate"),
+        ({"note": "a" * 40_000}, "xlsx", "row 201 .* does not fit in xlsx"),
         ({}, "docx", "the file types that work"),
     ],
 )

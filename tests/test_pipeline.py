@@ -82,7 +82,8 @@ def test_the_command_prints_a_ladder_and_passes_on_every_kind_of_budget(folder, 
     ):
         assert main(command + flags.split()) == 0
         expected = [write(SOURCES[0], **budget)[0]["generated_text"] for budget in budgets]
-        assert capsys.readouterr().out == "\n".join(expected) + "\n"
+        lines = [text.replace("\n", " ") for text in expected] if len(budgets) > 1 else expected
+        assert capsys.readouterr().out == "\n".join(lines) + "\n"
 
 
 @pytest.mark.parametrize(

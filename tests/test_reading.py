@@ -98,6 +98,7 @@ def test_variants_give_the_clean_rows(tmp_path, name):
     ("name", "content", "texts"),
     [
         ("one.csv", 'source\nRain, then sun; later\n\n""\n"a, b"\n', ["Rain, then sun; later", "", "a, b"]),
+        ("titled.csv", "Leads, May\nsource\nRain\n", ["Rain"]),
         ("other-name.csv", 'lead\nRain\n"a, b"\n', ["Rain", "a, b"]),
         ("name-as-value.csv", "type,text\ntext,Rain\nvideo,Sun\n", ["Rain", "Sun"]),
         ("short-row.csv", "source,note\nRain\n#N/A,x\n", ["Rain", ""]),
@@ -120,6 +121,8 @@ def test_awkward_files_are_read_as_meant(tmp_path, name, content, texts):
         ("a.csv", "source,source\nRain,Sun\n", "2 columns named 'source'"),
         ("a.csv", "Title\n\nid;body\n1;Rain\n", "Its columns are: id, body"),
         ("a.csv", "id,type,body\n1,text,Rain\n", "Its columns are: id, type, body"),
+        ("a.csv", ",type,body\n0,text,Rain\n", "Its columns are: type, body"),
+        ("a.csv", "id,type,body\r\r\n1,text,Rain\r\r\n", "Its columns are: id, type, body"),
         ("a.csv", "Source,Reuters\n\nid,source\n1,Rain\n", "Row 1 or row 3"),
         ("a.csv", "The storm hit the coast.\nThe tide rose.\n", "may not be a column name"),
         ("a.csv", "", "is empty"),

@@ -13,6 +13,7 @@ HEAD_ROWS = 30
 _MOST_NAME_WORDS = 4
 _MOST_NAME_CHARACTERS = 40
 _MOST_NOTE_CELLS = 2
+_MOST_TITLE_ROWS = 3
 
 
 def filled(cells: Cells) -> list[int]:
@@ -24,17 +25,17 @@ def _width(cells: Cells) -> int:
 
 
 def find_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int | None:
-    """The row that holds every wanted name. What is above it must be sparser, as a title is, or set apart."""
+    """The row that holds every wanted name, and has only titles and notes above it."""
 
-    def set_apart(row: int) -> bool:
-        return not filled(head[row - 1])
+    def is_below_titles(row: int) -> bool:
+        width, above = _width(head[row]), list(map(_width, head[:row]))
+        if max(above, default=0) < width or (width == max(above) == 1 and row <= _MOST_TITLE_ROWS):
+            return True
+        # Below a header of its own width, "text" may be a mere value.
+        return not above[-1] and (None not in wanted or width not in above or width == _MOST_NOTE_CELLS)
 
     rows = [row for row, cells in enumerate(head) if all(places(cells, column) for column in wanted)]
-    headers = [
-        row
-        for row in rows
-        if all(len(filled(above)) < len(filled(head[row])) for above in head[:row]) or set_apart(row)
-    ]
+    headers = list(filter(is_below_titles, rows))
     if not headers:
         return None
     first = headers[0]
@@ -48,7 +49,7 @@ def find_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int | None:
 
 
 def usual_width(head: Sequence[Cells]) -> int:
-    widths = sorted(filter(None, (len(filled(cells)) for cells in head)))
+    widths = sorted(filter(None, map(_width, head)))
     return widths[len(widths) // 2] if widths else 0
 
 
@@ -57,11 +58,11 @@ def likely_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int:
     width = usual_width(head)
     if not width:
         raise ValueError(f"{name} is empty.")
-    row = next(row for row, cells in enumerate(head) if len(filled(cells)) >= width)
+    row = next(row for row, cells in enumerate(head) if _width(cells) >= width)
     label = str(head[row][filled(head[row])[0]])
     is_text = len(label.split()) > _MOST_NAME_WORDS or len(label) > _MOST_NAME_CHARACTERS or label[-1] in ".!?。"
     is_title = len(head) > row + 2 and not filled(head[row + 1])
-    if width == 1 and None in wanted and (is_text or is_title):
+    if len(filled(head[row])) == 1 and None in wanted and (is_text or is_title):
         raise ValueError(
             f"{name} starts with {label[:60]!r}, which may not be a column name. Name the column with --column, or "
             "put 'source' above the texts."

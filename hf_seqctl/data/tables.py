@@ -44,7 +44,7 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         for number, row in enumerate(self.read(), 1):
             if characters(row) > MOST_ROW_CHARACTERS:
-                raise ValueError(f"Row {number} of {self.name} {TOO_LARGE}.")
+                raise ValueError(f"Data row {number} of {self.name} {TOO_LARGE}.")
             yield row
 
     def column(self, wanted: str | None) -> str:

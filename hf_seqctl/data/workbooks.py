@@ -76,7 +76,7 @@ def check_fits_sheet(table: Table) -> None:
     for number, row in enumerate(table, 1):
         if number >= _MOST_ROWS or any(len(cell_text(value)) > _MOST_CELL_CHARACTERS for value in row.values()):
             raise ValueError(
-                f"Row {number} of {table.name} does not fit in xlsx, which holds {_MOST_ROWS:,} rows and "
+                f"Data row {number} of {table.name} does not fit in xlsx, which holds {_MOST_ROWS:,} rows and "
                 f"{_MOST_CELL_CHARACTERS:,} characters a cell. Choose another format for the output."
             )
 

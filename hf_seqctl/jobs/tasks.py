@@ -25,11 +25,11 @@ def read_tasks(table: Table, column: str | None, budget_column: str | None, ceil
     column, budget_column = table.column(column), budget_column and table.column(budget_column)
     for number, row in enumerate(table, 1):
         try:
-            source = text_of(cell(row, column))
+            source = text_of(cell(row, column)).replace("\xa0", " ")
             source.encode()  # JSON can hold half a character, which no tokenizer takes.
             limit = _limit(cell(row, budget_column), budget_column, ceiling) if budget_column and source else None
         except ValueError as error:
-            raise ValueError(f"Row {number} of {table.name}: {error}") from error
+            raise ValueError(f"Data row {number} of {table.name}: {error}") from error
         yield Task(number, row, source, limit)
 
 

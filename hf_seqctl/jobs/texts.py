@@ -57,7 +57,7 @@ class TextMaker:
                     self.check([task], input_name)
                 raise
             cause = re.sub(r"^Input 0", "Its text", str(error))
-            raise ValueError(f"Row {tasks[0].number} of {input_name}: {cause}") from error
+            raise ValueError(f"Data row {tasks[0].number} of {input_name}: {cause}") from error
 
     def texts(self, tasks: Sequence[Task], journal: Journal, advance: Callable[[int, bool], None]) -> list[str]:
         """Sources of like length go together. `advance` hears how many are done, and whether the journal had them."""
@@ -123,5 +123,5 @@ def _description(model: PreTrainedModel) -> list[Any]:
     weights = hashlib.sha256()
     for weight in model.state_dict().values():
         if isinstance(weight, torch.Tensor) and not weight.is_meta:
-            weights.update(weight.cpu().flatten().view(torch.uint8).numpy())
+            weights.update(weight.cpu().flatten().view(torch.uint8).numpy().data)
     return [weights.hexdigest(), model.config, model.generation_config, getattr(model, "fast", False)]
