@@ -139,7 +139,8 @@ class Request:
 
     def _check(self, model: Controlled, given: dict[str, Any]) -> None:
         config = self.config
-        if type(model.backbone).generate is not GenerationMixin.generate:
+        ours = hasattr(model.backbone, "prepare_generation")
+        if not ours and type(model.backbone).generate is not GenerationMixin.generate:
             raise ValueError(f"{type(model.backbone).__name__} has a generate of its own, which cannot take a budget.")
         if config.cache_implementation is not None and "cache_implementation" not in given:
             config.cache_implementation = None

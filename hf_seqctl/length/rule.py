@@ -74,7 +74,8 @@ class Room:
                 close |= (distance <= _TABLE_ERROR) & self.tally.doubtful[:, None]
             if margins is not None and not unit.additive:
                 plain = self.meter.plain(unit, scores.device)
-                margin = torch.where(plain if tokens is None else plain[tokens], *margins[:, column, :, None].unbind(1))
+                plain = plain if tokens is None else plain[tokens]
+                margin = torch.where(plain, margins[:, column, :1], margins[:, column, 1:])
                 close |= (distance <= margin) & (margin > 0)
         if close is not None:
             self._settle_by_decoding(fits, close, scores, tokens)
