@@ -12,10 +12,14 @@ import hf_seqctl
 from hf_seqctl.data.loading import DataSource
 
 
-def parser(description: str | None, model: str = "google/flan-t5-small") -> argparse.ArgumentParser:
+def quiet() -> None:
     datasets.disable_progress_bars()
     transformers.logging.disable_progress_bar()
     transformers.logging.set_verbosity_error()
+
+
+def parser(description: str | None, model: str = "google/flan-t5-small") -> argparse.ArgumentParser:
+    quiet()
     result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     result.add_argument("data", help="a folder with source and target columns")
     result.add_argument("--split", default="test")

@@ -1,5 +1,6 @@
 """Generated text that fits a real limit and still reads as finished."""
 
+from .data.noise import Noise, add_noise
 from .length.budget import LengthWarning
 from .length.processors import FixLenLogitsProcessor, FixRngLogitsProcessor, LengthStoppingCriteria
 from .length.units import Unit, register_unit
@@ -11,6 +12,9 @@ from .models.adapter.modeling_adapter import LengthAdapterModel
 from .models.auto import AutoSeqCtlModel, control, register_models
 from .models.configuration_seqctl import SeqCtlConfig
 from .models.modeling_seqctl import SeqCtlModel
+from .models.rnn.configuration_rnn import RnnSeq2SeqConfig
+from .models.rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
+from .models.rnn.tagging import TaggedText
 from .pipelines import HEADLINE_MODEL, SeqCtlPipeline, pipeline, register_pipeline
 from .reranking import rerank
 
@@ -27,10 +31,15 @@ __all__ = [
     "LengthAdapterModel",
     "LengthStoppingCriteria",
     "LengthWarning",
+    "Noise",
+    "RnnSeq2SeqConfig",
+    "RnnSeq2SeqForConditionalGeneration",
     "SeqCtlConfig",
     "SeqCtlModel",
     "SeqCtlPipeline",
+    "TaggedText",
     "Unit",
+    "add_noise",
     "control",
     "pipeline",
     "register_unit",

@@ -154,6 +154,9 @@ class SeqCtlPipeline(Pipeline):
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
         self.model.save_pretrained(save_directory, **kwargs)
 
+    def push_to_hub(self, repo_id: str, **options: Any) -> Any:
+        return self.model.push_to_hub(repo_id, **options)
+
 
 def _as_sources(inputs: Any) -> list[Source]:
     items: list[Any] = [inputs] if isinstance(inputs, str | dict) or not isinstance(inputs, Iterable) else list(inputs)

@@ -16,7 +16,7 @@ _UNTUNABLE = ("distinct1", "distinct2", "top_ten_share", "overrun_rate", "slack"
 
 @dataclass(frozen=True)
 class Names:
-    units: Collection[str] = ("bytes", "chars", "words", "utf16", "graphemes", "width")
+    units: Collection[str] = ("bytes", "chars", "words", "utf16", "nonspace", "graphemes", "width")
     presets: Collection[str] = ("sms", "subtitle", "seo-title", "meta-description")
     strategies: Collection[str] = ("fit", "fixlen", "fixrng")
     metrics: Collection[str] = _TUNABLE + _UNTUNABLE

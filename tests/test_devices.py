@@ -1,6 +1,7 @@
 """The same checks on the CPU and, where there is one, a GPU. Nothing is downloaded."""
 
 import pytest
+import rnn
 import tiny
 import torch
 
@@ -37,3 +38,20 @@ def test_a_loose_budget_gives_stock_ids(device, architecture):
     inputs = {key: value.to(device) for key, value in tiny.encode(stock, tok).items()} | {"max_new_tokens": 8}
     ours = hf_seqctl.control(stock, tok).generate(**inputs, num_beams=3, length_bytes=999)
     assert torch.equal(ours, stock.generate(**inputs, num_beams=3))
+
+
+@pytest.mark.parametrize("part", rnn.PARTS)
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_recurrent_model_trains_decodes_and_saves(device, part, tmp_path):
+    model = rnn.model(**rnn.PARTS[part])
+    expected = model(**rnn.pairs(model)).loss
+    model.to(device).train()
+    batch = {key: value.to(device) for key, value in rnn.pairs(model).items() if torch.is_tensor(value)}
+    with torch.autocast(device, torch.bfloat16, enabled=device == "cuda"):
+        model(**batch).loss.backward()
+    assert all(weight.grad is not None and weight.grad.isfinite().all() for weight in model.parameters())
+    assert torch.allclose(model.eval()(**batch).loss.cpu(), expected, atol=1e-2)
+    output = model.generate(batch["input_ids"], num_beams=3, length_bytes=20)
+    assert max(len(text.encode()) for text in rnn.texts(model, output)) <= 20
+    model.save_pretrained(tmp_path)
+    assert torch.allclose(hf_seqctl.AutoSeqCtlModel.from_pretrained(tmp_path)(**rnn.pairs(model)).loss, expected)

@@ -19,7 +19,7 @@ from hf_seqctl.training.recipe import Recipe
 from hf_seqctl.training.run import train
 
 TOK = tiny.word_tokenizer(["▁go", "▁home", "▁now"])
-RECIPES = sorted((Path(__file__).parent.parent / "recipes").glob("*/*.yaml"))
+RECIPES = sorted((Path(__file__).parent.parent / "recipes").glob("[!w]*/*.yaml"))  # test_augment runs those of wu2019.
 
 
 def write_rows(path, rows):
@@ -59,6 +59,11 @@ def base(folder, architecture):
     return str(folder / architecture)
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return str(free.getsockname()[1])
+
+
 def weights(folder):
     return hf_seqctl.AutoSeqCtlModel.from_pretrained(folder).state_dict()
 
@@ -86,11 +91,17 @@ def test_a_model_learns_to_plan_its_length(keys, tmp_path, architecture, method,
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: f"{path.parent.name}/{path.name}")
 def test_every_recipe_runs_on_a_folder(path, keys, capsys):
-    flags = [word for key in ("model", "dataset", "output_dir") for word in (f"--{key}", keys[key])]
-    assert main(["train", str(path), *flags, "--max_steps", "2", "--use_cpu"]) == 0
+    recipe, name = Recipe.from_file(path), f"{path.parent.name}/{path.stem}"
+    flags = {"dataset": keys["dataset"], "output_dir": keys["output_dir"], "max_steps": 2, "validation_rows": 0}
+    if recipe.model == "rnn":
+        assert Recipe.from_file(path, small=True).rnn != recipe.rnn or "kikuchi" in name
+        flags |= {"hidden_size": 8, "embedding_size": 8} | ({"features": "tf,idf"} if "feats" in name else {})
+    else:
+        flags["model"] = keys["model"]
+    assert main(["train", name, *(f"--{key}={value}" for key, value in flags.items()), "--use_cpu"]) == 0
     assert capsys.readouterr().out == keys["output_dir"] + "\n"
-    added = hf_seqctl.AutoSeqCtlModel.from_pretrained(keys["output_dir"]).added_weights()
-    assert any(weight.any() for name, weight in added.items() if "lora_B" in name)
+    learned = {name: weight for name, weight in weights(keys["output_dir"]).items() if weight.any()}
+    assert any("lora_B" in name or name.endswith("output.bias") for name in learned)  # They start at zero.
 
 
 def test_validation_generates_and_training_stops_early(keys):
@@ -141,8 +152,7 @@ def test_two_processes_and_accumulation_reach_the_weights_of_one(keys, tmp_path)
         Recipe.from_keys(halves | {"gradient_accumulation_steps": 2, "output_dir": str(tmp_path / "acc")})
     )
     torch.testing.assert_close(accumulated.state_dict(), expected, atol=1e-5, rtol=0)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
+    port = free_port()
     # --multi_gpu is accelerate's name for a torch.distributed launch; with use_cpu it runs over gloo.
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", "2"]
     launch += ["--main_process_ip", "127.0.0.1", "--main_process_port", port, "-m", "hf_seqctl.cli"]

@@ -21,8 +21,9 @@ def _candidates(hypotheses: Sequence[Hypothesis], spelling: Spelling) -> list[re
     return [candidate for text, candidate in by_text.items() if text.strip()] or list(by_text.values())
 
 
-def rerank(model: Controlled, source_ids: Tensor, lists: list[list[Hypothesis]], method: Bidi) -> reranking.Lists:
-    spelling = model.meter.spelling
+def rerank(
+    model: Controlled, spelling: Spelling, source_ids: Tensor, lists: list[list[Hypothesis]], method: Bidi
+) -> reranking.Lists:
     candidates = [_candidates(group, spelling)[: method.max_candidates] for group in lists]
     sources = model.prompter.source_texts(source_ids.tolist())
     reverse_model = model.helper(method.reverse_model, method.tokenizer)

@@ -7,12 +7,14 @@ import torch
 import transformers as hf
 from torch import Tensor
 
+from ..length.meter import Meter, meter_for
 from ..length.processors import FixLenLogitsProcessor, FixRngLogitsProcessor
 from ..length.repetition import RepeatedWordLogitsProcessor
 from ..mmi import reranking
 from ..mmi.anti_lm import AntiLMLogitsProcessor
 from ..mmi.methods import AntiLM, Bidi
-from ..runtime.backbone import id_list
+from ..runtime.backbone import id_list, vocabulary_size
+from ..runtime.copied_words import CopiedWords
 from ..runtime.decoder import Decoder, select_rows
 from ..runtime.teacher_forcing import padded
 from ..runtime.twin import fast_twin, is_patched, shallow_copy
@@ -40,9 +42,12 @@ class Generated:
 
 def generate(model: Controlled, inputs: Any, config: hf.GenerationConfig | None, kwargs: dict[str, Any]) -> Generated:
     request = Request.read(model, inputs, config, kwargs)
+    copied = _prepare_backbone(model, request)
+    needs_texts = request.repeated_word_penalty or not request.is_stock
+    tokenizer = copied.tokenizer(model.tokenizer) if needs_texts else model.tokenizer
     if request.repeated_word_penalty:
         penalty = RepeatedWordLogitsProcessor(
-            model.tokenizer, request.repeated_word_penalty, prompt_length=request.prompt_length
+            tokenizer, request.repeated_word_penalty, prompt_length=request.prompt_length
         )
         request.kwargs["logits_processor"] = hf.LogitsProcessorList(
             [penalty, *(request.kwargs.get("logits_processor") or [])]
@@ -53,17 +58,32 @@ def generate(model: Controlled, inputs: Any, config: hf.GenerationConfig | None,
         if request.config.stop_strings is not None:
             request.kwargs.setdefault("tokenizer", model.tokenizer)
         return Generated(type(backbone).generate(backbone, **request.kwargs), request.prompt_length)
-    return _Run(model, request).generate()
+    meter = meter_for(tokenizer, vocabulary_size(model.backbone) + len(copied.spellings))
+    result = _Run(model, request, tokenizer, meter).generate()
+    result.output = copied.spell_output(result.output)
+    for group in result.candidates or []:
+        group[:] = [replace(candidate, ids=copied.spell(candidate.ids)) for candidate in group]
+    return result
+
+
+def _prepare_backbone(model: Controlled, request: Request) -> CopiedWords:
+    """Our recurrent model reads its source and budget first, as they decide what it can copy and what it plans for."""
+    if not hasattr(model.backbone, "prepare_generation"):
+        return CopiedWords()
+    rows = [] if request.source_ids is None else request.source_ids.tolist()
+    return model.backbone.prepare_generation(request.kwargs, request.budget, lambda: model.prompter.source_texts(rows))
 
 
 class _Run:
-    def __init__(self, model: Controlled, request: Request) -> None:
-        self.model, self.request = model, request
+    def __init__(
+        self, model: Controlled, request: Request, tokenizer: hf.PreTrainedTokenizerBase, meter: Meter
+    ) -> None:
+        self.model, self.request, self.tokenizer, self.meter = model, request, tokenizer, meter
         self.streamer = request.kwargs.pop("streamer", None)
 
     def generate(self) -> Generated:
         config, kwargs = self.request.config, self.request.kwargs
-        tokenizer = kwargs.pop("tokenizer", None) or self.model.tokenizer
+        tokenizer = kwargs.pop("tokenizer", None) or self.tokenizer
         criteria = list(kwargs.pop("stopping_criteria", None) or [])
         if config.stop_strings is not None:  # Stock cannot build this one for a custom loop.
             criteria.append(hf.StopStringCriteria(tokenizer, config.stop_strings))
@@ -99,7 +119,7 @@ class _Run:
         processor = _PROCESSORS[request.strategy]
         return [
             processor(
-                self.model.tokenizer,
+                self.tokenizer,
                 prompt_length=request.prompt_length,
                 eos_token_id=eos,
                 **request.budget.as_options(),
@@ -131,7 +151,7 @@ class _Run:
         with torch.inference_mode():  # It saves time on every operation, and only lists of ids leave it.
             lists, candidates = search(decoder, chooser, stream), None
         if isinstance(request.mmi, Bidi) and request.source_ids is not None:
-            candidates = bidi.rerank(self.model, request.source_ids, lists, request.mmi)
+            candidates = bidi.rerank(self.model, self.meter.spelling, request.source_ids, lists, request.mmi)
             lists = bidi.winners(candidates, config.num_return_sequences)
         results = [result for group in lists for result in group]
         generated = padded([result.ids for result in results], self._pad_id(config)).to(input_ids.device)
@@ -149,7 +169,7 @@ class _Run:
     ) -> SearchSettings:
         request, width = self.request, config.num_beams
         prompts, pad_id = input_ids[::width], self._pad_id(config)
-        eos_ids = input_ids.new_tensor([i for i in id_list(config.eos_token_id) if i < self.model.meter.size])
+        eos_ids = input_ids.new_tensor([i for i in id_list(config.eos_token_id) if i < self.meter.size])
         max_tokens = config.max_length - input_ids.shape[1]
         others = []
         for criterion in criteria:
@@ -161,7 +181,7 @@ class _Run:
                 others.append(criterion)
         keep_all = isinstance(request.mmi, Bidi)
         return SearchSettings(
-            meter=self.model.meter,
+            meter=self.meter,
             budget=request.budget.to(input_ids.device).spread(len(prompts)),
             fit=request.strategy == "fit" and bool(request.budget.units),
             processors=Processors(processors, StockLayout(prompts, width, pad_id), eos_ids),
@@ -181,7 +201,7 @@ class _Run:
         """Stock's padding, unless that would add text to a budgeted result."""
         pad, eos = id_list(config.pad_token_id), id_list(config.eos_token_id)[:1]
         choices = eos + pad if config.num_beams > 1 and pad == [0] else pad + eos
-        skipped = self.model.meter.spelling.skipped
+        skipped = self.meter.spelling.skipped
         usable = [index for index in choices if index in skipped or not self.request.budget.units] or sorted(skipped)
         if not usable:
             raise ValueError("The tokenizer has no special token with which to pad outputs; give it an eos_token.")
@@ -190,5 +210,5 @@ class _Run:
     def _short_rows(self, results: list[Hypothesis]) -> list[int]:
         if not self.request.budget.lower.any():
             return []
-        budget, decode = self.request.budget.spread(len(results)), self.model.meter.spelling.decode
+        budget, decode = self.request.budget.spread(len(results)), self.meter.spelling.decode
         return [row for row, result in enumerate(results) if not budget.reached(row, decode(result.ids))]

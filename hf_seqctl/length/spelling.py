@@ -16,6 +16,7 @@ Piece = str | bytes
 Pieces = tuple[list[Piece], list[Piece]]
 
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+_STRIP_ONE_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
 
 
 def _piece(raw: bytes) -> Piece:
@@ -23,6 +24,10 @@ def _piece(raw: bytes) -> Piece:
         return raw.decode()
     except UnicodeDecodeError:
         return raw
+
+
+def _without_first_space(piece: Piece) -> Piece:
+    return piece.removeprefix(" ") if isinstance(piece, str) else piece.removeprefix(b" ")
 
 
 def _metaspace(tokens: list[str], step: dict[str, Any]) -> Pieces:
@@ -42,14 +47,14 @@ def _byte_level(tokens: list[str]) -> Pieces:
 
 def _byte_fallback(tokens: list[str], steps: list[dict[str, Any]]) -> Pieces | None:
     strip = steps[3:]
-    if "String" not in steps[0]["pattern"] or strip not in ([], [dict(type="Strip", content=" ", start=1, stop=0)]):
+    if "String" not in steps[0]["pattern"] or strip not in ([], [_STRIP_ONE_SPACE]):
         return None
     mark, space = steps[0]["pattern"]["String"], steps[0]["content"]
     later = [
         _piece(bytes.fromhex(byte[1])) if (byte := _BYTE_TOKEN.fullmatch(token)) else token.replace(mark, space)
         for token in tokens
     ]
-    return [piece.removeprefix(" ") if strip and isinstance(piece, str) else piece for piece in later], later
+    return [_without_first_space(piece) if strip else piece for piece in later], later
 
 
 def _wordpiece(tokens: list[str], prefix: str, decoder: Any) -> Pieces:
@@ -78,6 +83,11 @@ def _known_pieces(tokenizer: PreTrainedTokenizerBase, size: int) -> Pieces | Non
             return _metaspace(tokens, steps[0])
         case ["ByteLevel"]:
             return _byte_level(tokens)
+        case ["Replace", "ByteLevel", "Strip"] if "String" in steps[0]["pattern"] and steps[2] == _STRIP_ONE_SPACE:
+            _, later = _byte_level(
+                [token.replace(steps[0]["pattern"]["String"], steps[0]["content"]) for token in tokens]
+            )
+            return [_without_first_space(piece) for piece in later], later
         case ["WordPiece"]:
             return _wordpiece(tokens, steps[0]["prefix"], backend.decoder)
         case ["Replace", "ByteFallback", "Fuse", *_]:

@@ -95,6 +95,15 @@ class Utf16(Unit):
         return len(text.encode("utf-16-le")) // 2
 
 
+class NonSpace(Unit):
+    """Code points other than whitespace, as isometric translation counts them."""
+
+    name = "nonspace"
+
+    def count(self, text: str) -> int:
+        return sum(map(len, text.split()))
+
+
 class _Clustered(Unit):
     """A unit in which several code points may count as one."""
 
@@ -123,12 +132,14 @@ class Width(_Clustered):
         return wcswidth(text if text.isprintable() else _CONTROL.sub(" ", text))
 
 
-UNITS: dict[str, Unit] = {unit.name: unit for unit in (Bytes(), Chars(), Words(), Utf16(), Graphemes(), Width())}
+UNITS: dict[str, Unit] = {
+    unit.name: unit for unit in (Bytes(), Chars(), Words(), Utf16(), NonSpace(), Graphemes(), Width())
+}
 
 
 def register_unit(unit: Unit) -> None:
-    """Make `unit` available to every `generate` call. It may replace our `utf16`, `graphemes` or `width`."""
-    if unit.name in UNITS and not isinstance(UNITS[unit.name], Utf16 | _Clustered):
+    """Make `unit` available to every `generate` call. It may replace any of ours but bytes, chars and words."""
+    if unit.name in UNITS and not isinstance(UNITS[unit.name], Utf16 | NonSpace | _Clustered):
         raise ValueError(f"A unit named {unit.name!r} already exists.")
     UNITS[unit.name] = unit
 

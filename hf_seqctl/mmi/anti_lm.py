@@ -1,7 +1,6 @@
 """MMI-antiLM inside the search."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,7 +8,7 @@ from transformers import LogitsProcessor, PreTrainedModel, PreTrainedTokenizerBa
 
 from ..runtime.backbone import id_list, vocabulary_size
 from ..runtime.decoder import Decoder
-from ..runtime.prompting import Prompter
+from ..runtime.prompting import Prompter, prompter_for
 from ..runtime.twin import fast_twin
 from .methods import AntiLM
 
@@ -45,13 +44,8 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         *,
         prompt_length: int,
     ) -> None:
-        def prompter(value: Any) -> Prompter:
-            return (
-                value if isinstance(value, Prompter) else getattr(value, "prompter", None) or Prompter(value, tokenizer)
-            )
-
-        main = prompter(model)
-        self.lm = main if method.lm is None else prompter(method.lm)
+        main = prompter_for(model, tokenizer)
+        self.lm = main if method.lm is None else prompter_for(method.lm, tokenizer)
         check_same_vocabulary(self.lm, main)
         self.method, self.prompt_length = method, prompt_length
         self.eos_ids = id_list(main.backbone.generation_config.eos_token_id)
@@ -61,7 +55,7 @@ class AntiLMLogitsProcessor(LogitsProcessor):
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
         method, written = self.method, input_ids[:, self.prompt_length :]
         if method.weight and written.shape[1] < method.first_tokens:
-            bonus = -method.weight * self._log_probs(written).to(scores)
+            bonus = -method.weight * self._word_log_probs(written, scores.shape[1]).to(scores)
             if method.plausibility:
                 plausible = scores >= scores.amax(dim=1, keepdim=True) + math.log(method.plausibility)
                 least = bonus.masked_fill(~plausible, torch.inf).amin(dim=1, keepdim=True)
@@ -72,6 +66,15 @@ class AntiLMLogitsProcessor(LogitsProcessor):
             per_token[self.eos_ids] = 0.0
             scores = scores + per_token
         return scores
+
+    def _word_log_probs(self, written: Tensor, width: int) -> Tensor:
+        """A word that only the source makes possible, by a pointer or a shortlist, is as likely as any unknown word."""
+        unknown = getattr(self.lm.backbone.config, "unk_token_id", None)
+        if unknown is None:
+            return self._log_probs(written)
+        log_probs = self._log_probs(written.masked_fill(written >= vocabulary_size(self.lm.backbone), unknown))
+        log_probs = torch.nn.functional.pad(log_probs, (0, width - log_probs.shape[1]), value=-torch.inf)
+        return torch.where(log_probs > -torch.inf, log_probs, log_probs[:, unknown, None])
 
     @torch.no_grad()
     def _log_probs(self, written: Tensor) -> Tensor:

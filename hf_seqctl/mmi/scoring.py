@@ -7,7 +7,7 @@ import torch
 from ..runtime.backbone import check_window
 from ..runtime.batching import length_batches
 from ..runtime.prompting import Prompter
-from ..runtime.teacher_forcing import token_losses
+from ..runtime.teacher_forcing import label_losses, to_device
 from ..runtime.twin import fast_twin
 
 #: Tokens scored at once. On the CPU, a batch whose logits stay small enough to reuse their memory is the fastest.
@@ -27,9 +27,8 @@ def pair_log_probs(model: Prompter, sources: Sequence[Sequence[int]], targets: S
     for rows in length_batches(lengths, len(lengths), _CPU_TOKENS if backbone.device.type == "cpu" else _GPU_TOKENS):
         chunk = [distinct[row] for row in rows]
         batch = model.pair_batch([source for source, _ in chunk], [target for _, target in chunk])
-        batch = {key: item.to(backbone.device) if torch.is_tensor(item) else item for key, item in batch.items()}
-        labels = batch.pop("labels")
+        labels = batch["labels"]
         check_window(backbone, batch["input_ids"].shape[1], labels.shape[1] if model.is_encoder_decoder else 0)
-        totals = -token_losses(backbone(**batch).logits, labels).sum(dim=1)
+        totals = -label_losses(backbone, to_device(batch, backbone.device))[0].sum(dim=1)
         scores.update(zip(chunk, totals.tolist(), strict=True))
     return [scores.get(pair, 0.0) for pair in pairs]

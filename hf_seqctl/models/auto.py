@@ -18,6 +18,8 @@ from . import checkpoint
 from .adapter.modeling_adapter import LengthAdapterModel
 from .configuration_seqctl import SeqCtlConfig
 from .modeling_seqctl import SeqCtlModel
+from .rnn.configuration_rnn import RnnSeq2SeqConfig
+from .rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
 
 _MODELS = {model.config_class: model for model in (SeqCtlModel, LengthAdapterModel)}
 _PROMPT_KEYS = ("prompt_prefix", "prompt_suffix")
@@ -67,6 +69,8 @@ class AutoSeqCtlModel:
 
 
 def register_models() -> None:
+    AutoConfig.register(RnnSeq2SeqConfig.model_type, RnnSeq2SeqConfig)
+    AutoModelForSeq2SeqLM.register(RnnSeq2SeqConfig, RnnSeq2SeqForConditionalGeneration)
     for config_class, model_class in _MODELS.items():
         AutoConfig.register(config_class.model_type, config_class)
         AutoModelForSeq2SeqLM.register(config_class, model_class)

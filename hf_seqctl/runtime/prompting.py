@@ -34,6 +34,10 @@ class Prompter:
         rows = self.tokenizer(texts, add_special_tokens=not self.is_chat, verbose=False)["input_ids"]
         return [row or [self.bos_id] for row in rows]
 
+    def positions(self, ids: Sequence[int]) -> int:
+        """How many of the model's positions `ids` take."""
+        return len(ids)
+
     def shortened_ids(self, source: str, limit: int) -> list[int]:
         """The prompt for as much of the start of `source` as fits in `limit` tokens; empty if nothing does."""
         while source:
@@ -74,8 +78,8 @@ class Prompter:
 
 def prompter_for(model: Any, tokenizer: PreTrainedTokenizerBase, prefix: str = "", suffix: str = "") -> Prompter:
     """A controlled model's own prompter, or one of the class that a backbone asks for."""
-    if hasattr(model, "prompter"):
-        return model.prompter
+    if isinstance(existing := getattr(model, "prompter", model), Prompter):
+        return existing
     return getattr(model, "prompter_class", Prompter)(model, tokenizer, prefix, suffix)
 
 

@@ -41,6 +41,20 @@ def pair_batch(
     return {**batch, "labels": labels, "use_cache": False}
 
 
+def label_losses(model: Any, batch: dict[str, Any], label_smoothing: float = 0.0, **options: Any) -> tuple[Tensor, Any]:
+    """[rows, steps]: the loss of each step of a `pair_batch`, 0 on padding; and the model's outputs."""
+    inner = getattr(model, "module", model)
+    if getattr(getattr(inner, "backbone", inner), "scores_own_labels", False):
+        outputs = model(**batch, label_smoothing=label_smoothing)
+        return outputs.token_losses, outputs
+    outputs = model(**{key: value for key, value in batch.items() if key != "labels"}, **options)
+    return token_losses(outputs.logits, batch["labels"], label_smoothing), outputs
+
+
+def to_device(batch: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    return {key: item.to(device) if isinstance(item, Tensor) else item for key, item in batch.items()}
+
+
 def token_losses(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) -> Tensor:
     """[rows, tokens]: the negative log-probability of each label, 0 on padding."""
     logits = logits[:, -labels.shape[1] :].float().flatten(0, 1)

@@ -38,6 +38,8 @@ def fast_twin(model: PreTrainedModel) -> PreTrainedModel:
     twin = _tuned(model)
     if model.config.is_encoder_decoder and model.main_input_name == "input_ids":
         encoder = twin.get_encoder()
+        if getattr(encoder, "skips_padding", False):
+            return twin
         vars(encoder)["forward"] = wraps(encoder.forward)(partial(encode_in_groups, encoder.forward))
     return twin
 

@@ -5,23 +5,21 @@ from typing import Any
 
 import torch
 
+from ..data.loading import Pairs
 from ..models.adapter.configuration_adapter import LengthAdapterConfig
 from ..models.adapter.modeling_adapter import LengthAdapterModel
 from ..models.auto import AutoSeqCtlModel
 from ..models.configuration_seqctl import SeqCtlConfig
 from ..models.modeling_seqctl import SeqCtlModel
-from .recipe import Recipe
+from ..models.rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
+from .building_rnn import new_rnn, with_parts
+from .recipe import NEW_RNN, Recipe
 
 
-def build_model(recipe: Recipe) -> SeqCtlModel:
-    """Add the recipe's LoRA and length weights to its model. One that already has such weights trains them further."""
-    model = AutoSeqCtlModel.from_pretrained(
-        recipe.model, dtype=torch.float32, trust_remote_code=recipe.trust_remote_code
-    )
-    if not model.added_weights():
-        model = _extend(model, recipe)
-    elif (recipe.length_method or None) not in (None, getattr(model.config, "length_method", None)):
-        raise ValueError(f"{recipe.model} has trained weights of another kind than {recipe.length_method!r}.")
+def build_model(recipe: Recipe, pairs: Pairs) -> SeqCtlModel:
+    model = new_rnn(recipe, pairs) if recipe.model == NEW_RNN else _loaded(recipe)
+    if recipe.lora_rank and isinstance(model.backbone, RnnSeq2SeqForConditionalGeneration):
+        raise ValueError("lora_rank is for pretrained Transformers; a recurrent model trains all of its weights.")
     for key in ("prompt_prefix", "prompt_suffix"):
         if getattr(recipe, key) is not None:
             setattr(model.config, key, getattr(recipe, key))
@@ -30,14 +28,30 @@ def build_model(recipe: Recipe) -> SeqCtlModel:
         if not model.config.is_encoder_decoder:
             raise ValueError(f"freeze_encoder is set, but {recipe.model} is a causal model and has no encoder.")
         model.get_encoder().requires_grad_(False)
-    if recipe.dropout is not None:
+    if recipe.dropout is not None and not isinstance(model.backbone, RnnSeq2SeqForConditionalGeneration):
         _set_dropout(model, recipe.dropout)
+    return model
+
+
+def _loaded(recipe: Recipe) -> SeqCtlModel:
+    """The recipe's model with its LoRA and length weights. One that already has such weights trains them further."""
+    model = AutoSeqCtlModel.from_pretrained(
+        recipe.model, dtype=torch.float32, trust_remote_code=recipe.trust_remote_code
+    )
+    if isinstance(model.backbone, RnnSeq2SeqForConditionalGeneration):
+        return with_parts(model, recipe)
+    if recipe.rnn:
+        raise ValueError(f"{next(iter(recipe.rnn))!r} is a key of the recurrent model, and {recipe.model} is not one.")
+    if not model.added_weights():
+        return _extend(model, recipe)
+    if (recipe.length_method or None) not in (None, getattr(model.config, "length_method", None)):
+        raise ValueError(f"{recipe.model} has trained weights of another kind than {recipe.length_method!r}.")
     return model
 
 
 def _extend(stock: SeqCtlModel, recipe: Recipe) -> SeqCtlModel:
     backbone = stock.backbone
-    kept = ("prompt_prefix", "prompt_suffix", "generation_defaults")
+    kept = ("prompt_prefix", "prompt_suffix", "generation_defaults", "origin")
     settings: dict[str, Any] = {key: getattr(stock.config, key) for key in kept}
     if recipe.lora_rank:
         targets = recipe.lora_targets

@@ -1,23 +1,18 @@
-"""Pairs of texts to batches of ids."""
+"""Pairs of texts to rows of ids."""
 
 import logging
 import math
-import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import datasets
-import torch
 
 from ..data.loading import Pairs
-from ..length.units import unit_named
-from ..models.adapter.length_input import NO_LENGTH
-from ..models.adapter.modeling_adapter import LengthAdapterModel
 from ..models.modeling_seqctl import SeqCtlModel
+from ..models.rnn.tagging import TaggedText
 from ..runtime.backbone import position_window
 from ..runtime.prompting import Prompter
-from ..runtime.teacher_forcing import padded
 from .recipe import Recipe
 
 logger = logging.getLogger(__name__)
@@ -38,10 +33,15 @@ class Examples:
             "target_limit": recipe.max_target_tokens,
             "window": position_window(model.backbone) or 2**31,
         }
-        options = {"prompter": model.prompter, "truncate": recipe.truncate_sources, **limits}
+        options = {
+            "prompter": model.prompter,
+            "truncate": recipe.truncate_sources,
+            "tags": recipe.tag_columns,
+            **limits,
+        }
         rows = pairs.map(_encode, batched=True, fn_kwargs=options)
         if isinstance(rows, datasets.IterableDataset):
-            self.rows = rows.filter(self._count).shuffle(recipe.trainer.get("seed", 42), buffer_size=_SHUFFLE_BUFFER)
+            self.rows = rows.filter(self._count).shuffle(recipe.seed, buffer_size=_SHUFFLE_BUFFER)
             return
         self.counts.update(rows["status"] if len(rows) else [])
         self.rows = rows.filter(_usable, input_columns="status") if len(rows) else rows
@@ -72,53 +72,39 @@ def _usable(status: str) -> bool:
     return status not in _LEFT_OUT
 
 
+def source_text(row: Mapping[str, Any], tag_columns: Mapping[str, str]) -> str:
+    tags = {feature: row[column] for feature, column in tag_columns.items()}
+    return TaggedText(row["source"], **tags) if tags else row["source"]
+
+
 def _encode(
-    batch: dict[str, list[str]], prompter: Prompter, truncate: bool, source_limit: int, target_limit: int, window: int
+    batch: dict[str, list[str]],
+    prompter: Prompter,
+    truncate: bool,
+    tags: Mapping[str, str],
+    source_limit: int,
+    target_limit: int,
+    window: int,
 ) -> dict[str, list[Any]]:
-    sources, targets = prompter.source_ids(batch["source"]), prompter.target_ids(batch["target"])
+    texts = [source_text(dict(zip(batch, row, strict=True)), tags) for row in zip(*batch.values(), strict=True)]
+    sources, targets = prompter.source_ids(texts), prompter.target_ids(batch["target"])
     statuses = []
     for row, target in enumerate(targets):
         room = source_limit if prompter.is_encoder_decoder else min(source_limit, window - len(target))
         if not batch["source"][row].strip() or not batch["target"][row].strip():
             status = "empty"
-        elif len(target) > min(target_limit, window):
+        elif prompter.positions(target) > min(target_limit, window):
             status = "target too long"
-        elif len(sources[row]) <= room:
+        elif prompter.positions(sources[row]) <= room:
             status = "used"
-        elif truncate and (shortened := prompter.shortened_ids(batch["source"][row], room)):
+        elif truncate and (shortened := prompter.shortened_ids(texts[row], room)):
             sources[row], status = shortened, "source shortened"
         else:
             status = "source too long"
         statuses.append(status)
     # Both sides are padded, so batches are grouped by the target's length, in bands, and then by the source's.
     lengths = [
-        int(math.log(len(target), _LENGTH_BAND)) * source_limit + len(source)
+        int(math.log(prompter.positions(target), _LENGTH_BAND)) * source_limit + prompter.positions(source)
         for source, target in zip(sources, targets, strict=True)
     ]
     return {"source_ids": sources, "target_ids": targets, "length": lengths, "status": statuses}
-
-
-class Collator:
-    """Pads a batch and, for learned length, gives each row its budget.
-
-    The budget is the target's length plus a little. With the exact length, a model learns only to stop at zero,
-    whatever the words. The draw depends on the row alone, so it is the same after a resume and on any process.
-    """
-
-    def __init__(self, model: SeqCtlModel, recipe: Recipe) -> None:
-        self.model, self.prompter, self.recipe = model, model.prompter, recipe
-
-    def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        targets = [row["target_ids"] for row in rows]
-        batch = self.prompter.pair_batch([row["source_ids"] for row in rows], targets)
-        if isinstance(self.model, LengthAdapterModel):
-            meter, unit = self.model.meter, unit_named(self.model.config.length_unit)
-            lengths = meter.running_lengths(padded(targets, min(meter.spelling.skipped)), unit)[:, -1].tolist()
-            batch["target_length"] = torch.tensor(list(map(self._budget, rows, lengths)))
-        return batch
-
-    def _budget(self, row: dict[str, Any], length: int) -> int:
-        rng = random.Random(f"{self.recipe.trainer.get('seed', 42)} {row['source_ids']} {row['target_ids']}")
-        budget = length + rng.randint(0, self.recipe.length_jitter)
-        unplanned = rng.random() < self.recipe.no_budget_rate or budget > self.model.config.max_trained_length
-        return NO_LENGTH if unplanned else budget

@@ -1,19 +1,27 @@
 """A training recipe: one flat set of keys for Python, YAML and flags."""
 
-import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
-from transformers import Seq2SeqTrainingArguments
+from transformers import PreTrainedConfig, Seq2SeqTrainingArguments
 
-from ..data.loading import DataSource
+from ..data.loading import DataSource, MissingSplitError
+from ..models.rnn.configuration_rnn import RnnSeq2SeqConfig
+from .recipe_files import check_keys, read_recipe, typed
 
 _TRAINER_KEYS = {item.name: item for item in fields(Seq2SeqTrainingArguments) if item.init}
-_HUB_DATA_KEYS = ("dataset_config", "source_column", "target_column")
+#: The recurrent model's settings, less those that its vocabulary and data decide.
+_RNN_KEYS = {
+    item.name: item
+    for item in fields(RnnSeq2SeqConfig)
+    if not hasattr(PreTrainedConfig, item.name) and not item.name.endswith(("vocab_size", "_id", "_ids", "_length"))
+}
+#: As `model`: a new recurrent model.
+NEW_RNN = "rnn"
 
 
 @dataclass(kw_only=True)
@@ -45,39 +53,82 @@ class Recipe(DataSource):
     no_budget_rate: float = 0.1
     length_learning_rate: float | None = None
 
+    vocabulary: str = "word"
+    vocabulary_size: int = 30_000
+    target_vocabulary_size: int | None = None
+    lowercase: bool = False
+    tag_columns: dict[str, str] = field(default_factory=dict)
+
+    coverage_weight: float = 0.0
+    local_variance_weight: float = 0.0
+    global_variance_weight: float = 0.0
+
+    synthetic: list[str] = field(default_factory=list)
+    synthetic_rows: int | None = None
+    swap_synthetic: bool = False
+    noise: bool = False
+    noise_replace: float = 0.1
+    noise_drop: float = 0.1
+    noise_shuffle: int = 3
+
+    torch_optimizer: str | None = None
+    torch_optimizer_args: dict[str, Any] = field(default_factory=dict)
+    first_phase: "Recipe | None" = None
+
     generation: dict[str, Any] = field(default_factory=dict)
     validation_rows: int = 200
     early_stopping_patience: int = 0
 
     #: Arguments of `Seq2SeqTrainingArguments`; a recipe file gives them beside the other keys.
     trainer: dict[str, Any] = field(default_factory=dict)
+    #: Likewise, arguments of `RnnSeq2SeqConfig`.
+    rnn: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> "Recipe":
-        """Read a YAML recipe. Another `dataset` also drops the file's column names, which described the old one."""
-        try:
-            keys = yaml.safe_load(Path(path).read_text(encoding="utf-8-sig"))
-        except yaml.YAMLError as error:
-            raise ValueError(f"{path} is not valid YAML: {error}") from error
-        if not isinstance(keys, dict):
-            raise ValueError(f"{path} must hold 'key: value' lines.")
-        if overrides.get("dataset", keys.get("dataset")) != keys.get("dataset"):
-            keys = {key: value for key, value in keys.items() if key not in _HUB_DATA_KEYS}
+        """Read a YAML file, or a shipped recipe by name. The trainer's keys in `overrides` apply to both phases."""
+        keys = read_recipe(path, overrides)
+        if first := keys.get("first_phase"):
+            keys["first_phase"] = cls.without_trainer_keys(first, overrides)
         return cls.from_keys({**keys, **overrides})
+
+    @staticmethod
+    def without_trainer_keys(block: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+        """A phase's own keys, less the trainer's keys in `overrides`, which hold for the whole run."""
+        return {key: value for key, value in block.items() if key not in overrides or key not in _TRAINER_KEYS}
+
+    @classmethod
+    def known_keys(cls) -> dict[str, Field[Any]]:
+        own = {item.name: item for item in fields(cls) if item.name not in ("trainer", "rnn")}
+        return {**_TRAINER_KEYS, **_RNN_KEYS, **own}
 
     @classmethod
     def from_keys(cls, keys: Mapping[str, Any]) -> "Recipe":
-        own = {item.name: item for item in fields(cls) if item.name != "trainer"}
-        known = {**_TRAINER_KEYS, **own}
-        for key in keys:
-            if key not in known:
-                close = difflib.get_close_matches(str(key), known, n=1)
-                raise ValueError(f"Unknown recipe key {key!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
+        known = cls.known_keys()
+        check_keys(keys, known)
         if missing := [key for key in ("model", "dataset", "output_dir") if not keys.get(key)]:
             raise ValueError(f"The recipe needs {missing[0]!r}; add the key, or pass --{missing[0]}.")
-        values = {key: _typed(key, value, str(known[key].type)) for key, value in keys.items()}
-        trainer = {key: values.pop(key) for key in keys if key not in own}
-        return cls(**values, trainer=trainer)
+        values = {key: typed(key, value, str(known[key].type)) for key, value in keys.items()}
+        trainer = {key: values.pop(key) for key in keys if known[key] is _TRAINER_KEYS.get(key)}
+        rnn = {key: values.pop(key) for key in keys if known[key] is _RNN_KEYS.get(key)}
+        if first := values.get("first_phase"):
+            folder = str(Path(values["output_dir"], "first-phase"))
+            private = {"first_phase": None, "output_dir": folder, "push_to_hub": False}
+            values["first_phase"] = cls.from_keys({**keys, **first, **private})
+        return cls(**values, trainer=trainer, rnn=rnn)
+
+    @property
+    def seed(self) -> int:
+        return self.trainer.get("seed", 42)
+
+    def validation_pairs(self) -> list[dict[str, Any]]:
+        """The first `validation_rows`; none if the data set has no such split."""
+        if not self.validation_rows or Path(self.dataset).is_file():
+            return []
+        try:
+            return list(islice(self.load("validation", list(self.tag_columns.values())), self.validation_rows))
+        except MissingSplitError:
+            return []
 
     @property
     def uses_cpu(self) -> bool:
@@ -97,7 +148,8 @@ class Recipe(DataSource):
             "ddp_find_unused_parameters": False,
             "load_best_model_at_end": self.early_stopping_patience > 0,
             "accelerator_config": {"dispatch_batches": False},
-            **self.trainer,
+            # The trainer would pickle a token into every checkpoint, and upload those.
+            **{key: value for key, value in self.trainer.items() if not key.startswith(("hub_", "push_to_hub"))},
             "remove_unused_columns": False,
             "label_names": ["labels"],
             "prediction_loss_only": True,
@@ -109,18 +161,3 @@ class Recipe(DataSource):
         if self.streaming and settings.get("max_steps", -1) <= 0:
             raise ValueError("A streamed data set has no known length; set max_steps.")
         return Seq2SeqTrainingArguments(output_dir=self.output_dir, **settings)
-
-
-def _typed(key: str, value: Any, annotation: str) -> Any:
-    """Convert a flag's text, or a number such as 1e-3 that YAML reads as text, to the key's type."""
-    plain_text = annotation in ("<class 'str'>", "str | None")
-    if isinstance(value, str) and not plain_text:
-        try:
-            value = yaml.safe_load(value)
-            value = float(value) if isinstance(value, str) and "float" in annotation else value
-        except (ValueError, yaml.YAMLError) as error:
-            raise ValueError(f"The recipe key {key!r} cannot be {value!r}.") from error
-    expected = {"<class 'int'>": (int,), "<class 'float'>": (int, float), "<class 'bool'>": (bool,)}.get(annotation)
-    if expected and type(value) not in expected:
-        raise ValueError(f"The recipe key {key!r} must be of type {expected[-1].__name__}, not {value!r}.")
-    return value

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -9,14 +10,19 @@ import datasets
 from accelerate import PartialState
 from transformers import EarlyStoppingCallback, set_seed
 
-from ..data.loading import MissingSplitError
+from ..data.atomic import write_json
+from ..data.loading import Pairs
+from ..data.synthetic import load_synthetic
 from ..models.adapter.modeling_adapter import LengthAdapterModel
 from ..models.modeling_seqctl import SeqCtlModel
 from .building import build_model
-from .examples import Collator, Examples
-from .recipe import Recipe
+from .collating import Collator
+from .examples import Examples
+from .recipe import NEW_RNN, Recipe
 from .trainer import SeqCtlTrainer
 
+#: Written last, so it also marks a finished run.
+SUMMARY = "training_summary.json"
 _CALIBRATION_ROWS = 16
 
 
@@ -28,11 +34,15 @@ def train(recipe: Recipe) -> SeqCtlModel:
             f"{output} is not empty. Pass --resume to go on with its run, --overwrite_output_dir to replace it, "
             "or another --output_dir."
         )
+    if recipe.first_phase is not None and recipe.model == NEW_RNN:
+        if not (recipe.resume and Path(recipe.first_phase.output_dir, SUMMARY).exists()):
+            train(recipe.first_phase)
+        recipe = replace(recipe, model=recipe.first_phase.output_dir)
     with PartialState(cpu=recipe.uses_cpu).main_process_first():
-        pairs, validation_pairs = recipe.load("train"), _validation_pairs(recipe)
+        pairs, validation_pairs = _training_pairs(recipe), datasets.Dataset.from_list(recipe.validation_pairs()) or None
         arguments = recipe.training_arguments(has_validation=validation_pairs is not None)
         set_seed(arguments.seed)
-        model = build_model(recipe)
+        model = build_model(recipe, pairs)
         examples = Examples(pairs, "train", model, recipe)
         validation = None if validation_pairs is None else Examples(validation_pairs, "validation", model, recipe)
     collator = Collator(model, recipe)
@@ -49,9 +59,10 @@ def train(recipe: Recipe) -> SeqCtlModel:
         data_collator=collator,
         train_dataset=examples.rows,
         eval_dataset=validation and validation.rows,
-        callbacks=[EarlyStoppingCallback(patience)] if patience else [],
+        callbacks=[collator, *([EarlyStoppingCallback(patience)] if patience else [])],
     )
     if recipe.overwrite_output_dir and not recipe.resume and arguments.should_save:
+        (output / SUMMARY).unlink(missing_ok=True)
         for stale in output.glob("checkpoint-[0-9]*"):
             shutil.rmtree(stale)
     trainer.accelerator.wait_for_everyone()
@@ -60,19 +71,36 @@ def train(recipe: Recipe) -> SeqCtlModel:
     if recipe.streaming:
         examples.report()
     if arguments.should_save:
-        summary = {"rows": examples.counts, **result.metrics, "log": trainer.state.log_history}
-        (output / "training_summary.json").write_text(json.dumps(summary, indent=1))
+        saved_step = trainer.state.best_global_step if arguments.load_best_model_at_end else trainer.state.global_step
+        summary = {"dataset": recipe.dataset, "synthetic": recipe.synthetic, "rows": examples.counts, **result.metrics}
+        write_json(output / SUMMARY, summary | {"saved_step": saved_step, "log": trainer.state.log_history})
+        publish(model, recipe)
+    trainer.accelerator.wait_for_everyone()
     return model.eval()
 
 
-def _validation_pairs(recipe: Recipe) -> datasets.Dataset | None:
-    if not recipe.validation_rows or Path(recipe.dataset).is_file():
-        return None
-    try:
-        rows = recipe.rows("validation", recipe.validation_rows)
-    except MissingSplitError:
-        return None
-    return datasets.Dataset.from_list(rows)
+def publish(model: SeqCtlModel, recipe: Recipe) -> None:
+    """Upload the finished model, if the recipe asks for that."""
+    keys = recipe.trainer
+    if keys.get("push_to_hub"):
+        options = {"token": "hub_token", "private": "hub_private_repo", "revision": "hub_revision"}
+        name = keys.get("hub_model_id") or Path(recipe.output_dir).resolve().name
+        model.push_to_hub(name, **{option: keys.get(key) for option, key in options.items()})
+
+
+def _training_pairs(recipe: Recipe) -> Pairs:
+    """The recipe's pairs, followed by its synthetic ones."""
+    pairs = recipe.load("train", list(recipe.tag_columns.values()))
+    if not recipe.synthetic:
+        if recipe.noise:
+            raise ValueError("noise touches synthetic sources only, and the recipe names no synthetic data sets.")
+        return pairs
+    if recipe.streaming or recipe.tag_columns:
+        raise ValueError("synthetic cannot be combined with streaming or tag_columns.")
+    synthetic = [load_synthetic(location, recipe.synthetic_rows, recipe.seed) for location in recipe.synthetic]
+    if recipe.swap_synthetic:
+        synthetic = [rows.rename_columns({"source": "target", "target": "source"}) for rows in synthetic]
+    return datasets.concatenate_datasets([pairs, *synthetic])
 
 
 def _last_whole_checkpoint(output: Path) -> str | None:

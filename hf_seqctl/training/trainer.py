@@ -9,7 +9,9 @@ from transformers import Seq2SeqTrainer
 from ..length.units import unit_named
 from ..metrics import Outputs, compute
 from ..pipelines import pipeline
-from ..runtime.teacher_forcing import IGNORED, token_losses
+from ..runtime.teacher_forcing import IGNORED, label_losses
+from .attention_losses import ATTENTION_LOSSES
+from .examples import source_text
 from .recipe import Recipe
 
 
@@ -19,6 +21,17 @@ class SeqCtlTrainer(Seq2SeqTrainer):
     def __init__(self, recipe: Recipe, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.recipe = recipe
+        weights = {function: getattr(recipe, key) for key, function in ATTENTION_LOSSES.items()}
+        self._attention_losses = {function: weight for function, weight in weights.items() if weight}
+        if self._attention_losses:
+            config = self.model.backbone.config
+            if not config.is_encoder_decoder or getattr(config, "attention", None) == "none":
+                raise ValueError("Coverage and variance losses need an encoder-decoder that attends to its source.")
+            self.model.backbone.set_attn_implementation("eager")  # The only one that returns its weights.
+        if recipe.torch_optimizer is not None:
+            if not isinstance(optimizer := getattr(torch.optim, recipe.torch_optimizer, None), type):
+                raise ValueError(f"torch_optimizer must name a class of torch.optim, not {recipe.torch_optimizer!r}.")
+            self.optimizer_cls_and_kwargs = optimizer, {"lr": self.args.learning_rate, **recipe.torch_optimizer_args}
         # The loss is a mean over the tokens of the whole step, however it is split over processes and accumulation.
         self.model_accepts_loss_kwargs = True
         self._loss_shifts_labels = False
@@ -30,11 +43,15 @@ class SeqCtlTrainer(Seq2SeqTrainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Any:
-        labels = inputs["labels"]
-        outputs = model(**{key: value for key, value in inputs.items() if key != "labels"})
-        loss = token_losses(outputs.logits, labels, self.args.label_smoothing_factor).sum()
+        options = {"output_attentions": True} if self._attention_losses else {}
+        losses, outputs = label_losses(model, inputs, self.args.label_smoothing_factor, **options)
+        loss, steps = losses.sum(), outputs.get("label_mask", inputs["labels"] != IGNORED)
+        for function, weight in self._attention_losses.items():
+            attention = outputs.cross_attentions[-1].mean(dim=1)  # The last layer's heads.
+            rows = function(attention, outputs.get("source_mask", inputs["attention_mask"]), steps)
+            loss = loss + weight * (rows * steps.sum(dim=1)).sum()
         if num_items_in_batch is None:
-            loss = loss / (labels != IGNORED).sum()
+            loss = loss / steps.sum()
         else:
             processes = self.accelerator.num_processes if self.args.average_tokens_across_devices else 1
             loss = loss * processes / num_items_in_batch
@@ -61,7 +78,7 @@ class SeqCtlTrainer(Seq2SeqTrainer):
 
     def _generation_metrics(self, rows: list[dict[str, Any]]) -> dict[str, float]:
         """A model with learned length gets the length of each reference as its budget."""
-        unit = getattr(self.model.config, "length_unit", None)
+        unit = getattr(self.model.config, "length_method", None) and self.model.config.length_unit
         budgets = [unit_named(unit).count(row["target"]) for row in rows] if unit else None
         with self.accelerator.split_between_processes(list(range(len(rows)))) as mine:
             options: dict[str, Any] = {"batch_size": self.args.eval_batch_size, "truncation": True}
@@ -71,7 +88,9 @@ class SeqCtlTrainer(Seq2SeqTrainer):
                 options["max_new_tokens"] = self.args.generation_max_length or self.recipe.max_target_tokens
             if self.args.generation_num_beams:
                 options["num_beams"] = self.args.generation_num_beams
-            results = pipeline(self.model)([rows[index]["source"] for index in mine], **options)
+            results = pipeline(self.model)(
+                [source_text(rows[index], self.recipe.tag_columns) for index in mine], **options
+            )
         texts = gather_object([result["generated_text"] for result in results])
         outputs = Outputs(
             texts, [row["references"] for row in rows], [row["source"] for row in rows], budgets, unit or "bytes"

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
 
-#: Marks a position that is told no length.
-NO_LENGTH = -1
+from ...length.planning import NO_LENGTH
+
 #: The keyword that carries the features through the backbone's `forward` to its blocks. An argument, unlike an
 #: attribute, is safe between threads and is replayed by gradient checkpointing.
 KEYWORD = "length_features"

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...length.budget import UNBOUNDED, Budget
+from ...length.budget import Budget
+from ...length.planning import NO_LENGTH, planned_lengths
 from ...length.units import unit_named
 from ...runtime.decoder import StepInputs
 from ...runtime.teacher_forcing import IGNORED
 from ..modeling_seqctl import SeqCtlModel
 from .configuration_adapter import LengthAdapterConfig
-from .length_input import KEYWORD, NO_LENGTH, LengthInput, decoder_blocks
+from .length_input import KEYWORD, LengthInput, decoder_blocks
 
 
 class LengthAdapterModel(SeqCtlModel):
@@ -86,21 +87,5 @@ class LengthAdapterModel(SeqCtlModel):
     def planned_lengths(self, budget: Budget, source_ids: Tensor | None) -> Tensor:
         """[rows]: the length that each input aims for, or NO_LENGTH where its budget is only a ceiling."""
         config, unit = self.config, unit_named(self.config.length_unit)
-        texts = self.prompter.source_texts(source_ids.tolist()) if source_ids is not None else [""] * len(budget)
-        planned = []
-        for text, lower, upper in zip(texts, budget.lower.tolist(), budget.upper.tolist(), strict=True):
-            sample = text or "length "
-            # A bound in another unit is converted at the source's own rate.
-            rates = [unit.count(sample) / max(other.count(sample), 1) for other in budget.units]
-            ceiling = min((b * r for b, r in zip(upper, rates, strict=True) if b < UNBOUNDED), default=UNBOUNDED)
-            floor = max((bound * rate for bound, rate in zip(lower, rates, strict=True)), default=0)
-            enough = float(config.max_trained_length)
-            if config.max_source_share is not None and source_ids is not None:
-                enough = min(enough, config.max_source_share * unit.count(text))
-            if ceiling <= enough:
-                planned.append(max(int(ceiling), 1))
-            elif 0 < floor <= config.max_trained_length:
-                planned.append(int(min(ceiling, max(enough, 1.1 * floor), config.max_trained_length)))
-            else:
-                planned.append(NO_LENGTH)
-        return torch.tensor(planned)
+        sources = self.prompter.source_texts(source_ids.tolist()) if source_ids is not None else []
+        return planned_lengths(budget, sources, unit, config.max_trained_length, config.max_source_share)

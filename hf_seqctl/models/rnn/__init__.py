@@ -1,0 +1,1 @@
+"""The papers' attentional RNN encoder-decoder, in parts that combine."""
