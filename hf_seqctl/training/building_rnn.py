@@ -42,7 +42,7 @@ def new_rnn(recipe: Recipe, pairs: Pairs) -> SeqCtlModel:
         tags = {name: {tag for row in rows for tag in tag_list(row[recipe.tag_columns[name]])} for name in features}
         settings["tagger"] = None
     else:
-        tags = {name: set(tag_names(draft.tagger)[name]) for name in features}
+        tags = {name: set(tag_names(draft.tagger)[name]) for name in features} if draft.tagger else {}
     tokenizer, layout = train_tokenizer(
         sources,
         targets,
