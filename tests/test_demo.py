@@ -10,13 +10,14 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
+import openpyxl
 import pytest
 import tiny
 from gradio_client import Client, handle_file
 from playwright.sync_api import expect, sync_playwright
 
 import hf_seqctl
-from hf_seqctl.demo import cards, examples, inputs, launch, replying
+from hf_seqctl.demo import cards, examples, files, inputs, launch, replying
 from hf_seqctl.demo.limits import budget_limit
 
 #: With no full stop to end on, a model that avoids EOS fills its budget, so each budget has its own result.
@@ -301,6 +302,23 @@ def test_the_server_enforces_the_input_limits(url, client, tmp_path):
         shown, result = fit_file(client, tmp_path / name)
         assert 'class="problem"' in shown and reason in shown and result is None
         assert os.environ["GRADIO_TEMP_DIR"] not in shown
+
+
+def test_a_visitor_gets_the_real_column_names_and_hears_of_no_flags(tmp_path):
+    names = ["id", "story, in full " + "x" * 60]
+    (tmp_path / "named.csv").write_text(f'id,"{names[1]}"\n1,the sea\n')
+    shown, column, _ = files.look_at(str(tmp_path / "named.csv"))
+    assert "Pick the column" in shown and column["choices"] == names
+
+    (tmp_path / "latin.csv").write_bytes("source\nCafé\n".encode("cp1252"))
+    (tmp_path / "headless.csv").write_text(f"{STORY.replace(';', '')}\nthe sea\n")
+    book = openpyxl.Workbook()
+    for sheet in (book.active, book.create_sheet()):
+        sheet.append(["source"])
+    book.save(tmp_path / "sheets.xlsx")
+    for name, advice in (("latin.csv", "as UTF-8"), ("headless.csv", "above the texts"), ("sheets.xlsx", "Save one")):
+        shown = files.look_at(str(tmp_path / name))[0]
+        assert advice in shown and "--" not in shown
 
 
 def test_truncation_keeps_whole_graphemes():

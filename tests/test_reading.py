@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from hf_seqctl.data.loading import DataSource, MissingSplitError, read_texts
+from hf_seqctl.data.errors import MissingSplitError
+from hf_seqctl.data.loading import DataSource, read_texts
 from hf_seqctl.data.locations import open_table
 
 HEADER = ["id", "source", "target"]

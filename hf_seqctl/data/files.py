@@ -13,6 +13,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from .errors import InputError
+
 #: The most characters in one row of an input, over all its columns.
 MOST_ROW_CHARACTERS = 1_000_000
 TOO_LARGE = f"has more than {MOST_ROW_CHARACTERS:,} characters, the limit for one row"
@@ -57,9 +59,9 @@ def naming_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
-        raise ValueError(
-            f"{path} is not {getattr(error, 'encoding', 'valid')} text. Save it as UTF-8, or name its encoding with "
-            "--file-encoding, such as cp1252 or utf-16."
+        raise InputError(
+            f"{path} is not {getattr(error, 'encoding', 'valid')} text. Save it as UTF-8.",
+            "Or name its encoding with --file-encoding, such as cp1252 or utf-16.",
         ) from error
     except (EOFError, OSError, SyntaxError, lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException) as error:
         raise ValueError(f"Cannot read {path} as a {extension(path)} file: {error}") from error

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, TypeAlias
 
+from .errors import InputError
 from .tables import Row, Table, Wanted, places
 
 Cells: TypeAlias = Sequence[Any]
@@ -63,9 +64,9 @@ def likely_header(name: str, head: Sequence[Cells], wanted: Wanted) -> int:
     is_text = len(label.split()) > _MOST_NAME_WORDS or len(label) > _MOST_NAME_CHARACTERS or label[-1] in ".!?。"
     is_title = len(head) > row + 2 and not filled(head[row + 1])
     if len(filled(head[row])) == 1 and None in wanted and (is_text or is_title):
-        raise ValueError(
-            f"{name} starts with {label[:60]!r}, which may not be a column name. Name the column with --column, or "
-            "put 'source' above the texts."
+        raise InputError(
+            f"{name} starts with {label[:60]!r}, which may not be a column name. Put 'source' above the texts.",
+            "Or name the column with --column.",
         )
     return row
 

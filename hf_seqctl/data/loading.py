@@ -11,11 +11,9 @@ from typing import Any, TypeAlias
 import datasets
 from datasets.exceptions import DatasetGenerationError
 
-from .locations import MissingSplitError, Rows, hub_split, hub_table, local_files, open_table
+from .locations import Rows, hub_split, hub_table, local_files, open_table
 from .reading import plain_lines
 from .tables import Row, Table, cell, text_of, texts_of
-
-__all__ = ["DataSource", "MissingSplitError", "Pairs", "read_texts"]
 
 Pairs: TypeAlias = Rows
 

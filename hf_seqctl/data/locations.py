@@ -10,15 +10,12 @@ from typing import TypeAlias
 import datasets
 from datasets.data_files import DataFilesDict, get_data_patterns
 
+from .errors import MissingSplitError
 from .files import extension, format_of
 from .reading import FORMATS, read_file
 from .tables import Table, Wanted
 
 Rows: TypeAlias = datasets.Dataset | datasets.IterableDataset
-
-
-class MissingSplitError(ValueError):
-    """The data set has no split of that name."""
 
 
 def open_table(

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import pyarrow as pa
 
+from .errors import MissingColumnError
 from .files import MOST_ROW_CHARACTERS, TOO_LARGE
 
 Row: TypeAlias = dict[str, Any]
@@ -55,9 +56,10 @@ class Table:
         if len(found) > 1:
             raise ValueError(f"{self.name} has {len(found)} columns named {labels[found[0]]!r}; rename all but one.")
         if not found:
-            asked = repr(wanted) if wanted else "'source' or 'text'; choose one with --column"
-            listed = ", ".join(labels[place][:60] for place in named) or "none"
-            raise ValueError(f"{self.name} has no column {asked}. Its columns are: {listed}.")
+            asked, advice = (repr(wanted), "") if wanted else ("'source' or 'text'", "Choose one with --column.")
+            present = [labels[place] for place in named]
+            listed = ", ".join(label[:60] for label in present) or "none"
+            raise MissingColumnError(f"{self.name} has no column {asked}. Its columns are: {listed}.", advice, present)
         return self.columns[found[0]]
 
 

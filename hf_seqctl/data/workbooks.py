@@ -14,6 +14,7 @@ import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.styles.numbers import is_datetime
 
+from .errors import InputError
 from .files import naming_errors, open_bytes
 from .grids import HEAD_ROWS, find_header, grid_table, likely_header, usual_width
 from .tables import Table, Wanted, cell_text
@@ -37,7 +38,10 @@ def read_workbook(path: Path, wanted: Wanted, sheet: str | None) -> Table:
     choices = list(found) or [title for title, head in heads.items() if usual_width(head)] or list(heads)[:1]
     if len(choices) > 1:
         cause = "several sheets with those columns" if found else "no sheet with those columns"
-        raise ValueError(f"{path} has {cause}: {', '.join(choices)}. Choose one with --dataset-config.")
+        raise InputError(
+            f"{path} has {cause}: {', '.join(choices)}. Save one as a file of its own.",
+            "Or choose one with --dataset-config.",
+        )
     title = choices[0]
     row = found[title] if found else likely_header(str(path), heads[title], wanted)
     return grid_table(str(path), lambda: _cells(path, title), row, heads[title][row], wanted, delimited=False)

@@ -10,6 +10,7 @@ from typing import Any
 
 import gradio as gr
 
+from ..data.errors import InputError, MissingColumnError
 from ..data.files import naming_errors
 from ..data.reading import read_file
 from ..data.tables import Row, Table, cell, text_of
@@ -33,12 +34,10 @@ def look_at(upload: str | None) -> tuple[str, Any, Any]:
             table = _opened(Path(upload), None)
             columns, column = table.columns, table.column(None)
             shown = cards.placeholder(f"Found {_counted(len(_checked_rows(table, column)))}. Pick a limit.")
+        except MissingColumnError as error:
+            columns, shown = error.columns, cards.placeholder("Pick the column that holds your texts.")
         except ValueError as error:
-            # The loader opens no table without a column of texts, but it names the columns that it saw.
-            if listed := str(error).partition("Its columns are: ")[2]:
-                columns, shown = listed[:-1].split(", "), cards.placeholder("Pick the column that holds your texts.")
-            else:
-                shown = _problem(error, Path(upload))
+            shown = _problem(error, Path(upload))
     return shown, gr.update(choices=columns, value=column), gr.update(value=None, visible=False)
 
 
@@ -94,7 +93,7 @@ def _opened(path: Path, column: str | None) -> Table:
 def _checked_rows(table: Table, column: str) -> Sequence[Row]:
     rows = list(islice(table, MOST_ROWS + 1))
     if len(rows) > MOST_ROWS:
-        raise ValueError(f"{table.name} has more than {MOST_ROWS} rows. Split it, or use seqctl generate --input.")
+        raise ValueError(f"{table.name} has more than {MOST_ROWS} rows. Split it into smaller files.")
     for number, row in enumerate(rows, 1):
         if (length := len(text_of(cell(row, column)))) > MOST_TEXT_CHARS:
             raise ValueError(f"Row {number} has {length:,} characters; the most is {MOST_TEXT_CHARS:,}.")
@@ -112,5 +111,6 @@ def _preview(output: Path, column: str) -> str:
 
 
 def _problem(error: ValueError, upload: Path) -> str:
-    """Visitors know their files by name, not by where the server keeps them."""
-    return cards.problem(str(error).replace(str(upload), upload.name))
+    """Visitors know their files by name, not by where the server keeps them, and they have no flags."""
+    message = error.problem if isinstance(error, InputError) else str(error)
+    return cards.problem(message.replace(str(upload), upload.name))

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 from transformers import PreTrainedConfig, Seq2SeqTrainingArguments
 
-from ..data.loading import DataSource, MissingSplitError
+from ..data.errors import MissingSplitError
+from ..data.loading import DataSource
 from ..models.rnn.configuration_rnn import RnnSeq2SeqConfig
 from .recipe_files import check_keys, read_recipe, typed
 
