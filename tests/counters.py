@@ -28,18 +28,20 @@ def width(text):
     return wcwidth.wcswidth("".join(" " if unicodedata.category(c) == "Cc" else c for c in text))
 
 
+BASIC_UNITS = ["bytes", "chars", "words"]
 COUNT = {
     "bytes": lambda text: len(text.encode()),
     "chars": len,
     "words": lambda text: len(text.split()),
+    "nonspace": lambda text: sum(not character.isspace() for character in text),
     "utf16": utf16,
     "graphemes": graphemes,
     "width": width,
 }
 
 
-def is_one_sms(text):
-    return sum(map(SEPTETS.get, text)) <= 160 if SEPTETS.keys() >= set(text) else utf16(text) <= 70
+def sms_room(text):
+    return 160 - sum(map(SEPTETS.get, text)) if SEPTETS.keys() >= set(text) else 70 - utf16(text)
 
 
 def is_subtitle(text):
@@ -48,7 +50,7 @@ def is_subtitle(text):
 
 
 FITS_PRESET = {
-    "sms": is_one_sms,
+    "sms": lambda text: sms_room(text) >= 0,
     "subtitle": is_subtitle,
     "seo-title": lambda text: len(text) <= 60,
     "meta-description": lambda text: len(text) <= 155,

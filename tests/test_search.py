@@ -8,6 +8,7 @@ import tiny
 import torch
 import transformers as hf
 from accelerate.hooks import ModelHook, add_hook_to_module
+from counters import BASIC_UNITS, COUNT
 
 import hf_seqctl
 from hf_seqctl.length.endings import ending_cost
@@ -59,12 +60,12 @@ def test_other_caches(architecture, settings, beams):
 
 
 @pytest.mark.parametrize("family", ["metaspace", "tidied", "wordpiece"])
-@pytest.mark.parametrize("unit", tiny.COUNT)
+@pytest.mark.parametrize("unit", BASIC_UNITS)
 def test_a_greedy_output_that_just_fits_is_kept(family, unit):
     for seed in range(6):
         stock, model, tok, inputs = setup("gpt2", family, seed=seed, eos_bias=3.0)
         expected = stock.generate(**inputs, max_new_tokens=15)
-        limits = [max(1, tiny.COUNT[unit](text)) for text in tiny.texts(stock, tok, inputs, expected)]
+        limits = [max(1, COUNT[unit](text)) for text in tiny.texts(stock, tok, inputs, expected)]
         assert torch.equal(model.generate(**inputs, max_new_tokens=15, **{f"length_{unit}": limits}), expected)
 
 

@@ -161,7 +161,6 @@ def until_eos(ids):
     return ids[: ids.index(1) + 1] if 1 in ids else ids
 
 
-COUNT = {"bytes": lambda text: len(text.encode()), "chars": len, "words": lambda text: len(text.split())}
 MODES = {
     "greedy": {},
     "sample": {"do_sample": True},
