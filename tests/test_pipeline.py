@@ -5,6 +5,7 @@ import json
 import pytest
 import tiny
 import transformers as hf
+from counters import sms_room, utf16
 
 import hf_seqctl
 from hf_seqctl.cli import main
@@ -110,20 +111,24 @@ def test_evaluate_prints_a_table_and_writes_json_and_a_picture(folder, tmp_path,
 
 
 @pytest.mark.parametrize(
-    ("flags", "name", "limit"),
+    ("flags", "name", "slack"),
     [
-        ("--preset seo-title", "seo-title", 60),
-        ("--preset sms --max-new-tokens 5", "sms", None),
-        ("--bytes 20 --encoding utf-16-le", "20 bytes", None),
+        ("--preset seo-title", "seo-title", lambda text: 60 - len(text)),
+        ("--preset sms --max-new-tokens 5", "sms", sms_room),
+        ("--preset sms --encoding ascii --max-new-tokens 5", "sms", sms_room),
+        ("--preset subtitle --max-new-tokens 5", "subtitle", lambda text: 84 - len(text)),
+        ("--bytes 20 --encoding utf-16-le", "20 bytes", lambda text: 20 - 2 * utf16(text)),
     ],
 )
-def test_evaluate_scores_slack_only_in_units_that_metrics_count(folder, tmp_path, flags, name, limit):
+def test_evaluate_scores_slack_in_the_unit_of_the_limit(folder, tmp_path, flags, name, slack):
     (tmp_path / "a.en").write_text("the tide rises\n")
     (tmp_path / "a.de").write_text("the tide\n")
     files = ["--dataset", tmp_path / "a.en", "--target-file", tmp_path / "a.de", "--output", tmp_path / "a.json"]
     assert main(["evaluate", "--model", folder, *map(str, files), *flags.split()]) == 0
     result = json.loads((tmp_path / "a.json").read_text())["results"][name]
-    assert result["metrics"].get("slack", {}).get("score") == (limit and limit - len(result["texts"][0]))
+    [text], scores = result["texts"], result["metrics"]
+    assert text and scores["slack"]["score"] == slack(text) and scores["overrun_rate"]["score"] == 0
+    assert (tmp_path / "a.png").is_file()
 
 
 def test_a_budget_on_a_generation_config_reaches_generate(folder):

@@ -1,10 +1,12 @@
 """Generate for a data set at one or more budgets, and score the texts."""
 
 import argparse
-import json
 from typing import Any, NamedTuple
 
+from ..data.atomic import write_json
 from ..length.budget import Budget
+from ..length.encodings import bytes_in
+from ..length.presets import Preset
 from ..length.units import UNITS
 from ..metrics import Outputs
 from ..metrics.report import plot_lengths, score_table, scores_with_intervals
@@ -12,12 +14,22 @@ from . import options
 
 
 class _Run(NamedTuple):
-    """`unit` and `limit` are what the metrics know of `budget`, the arguments of the pipeline."""
+    """`budget` holds arguments of the pipeline. The metrics count in `unit`, or as `preset` measures."""
 
     name: str
-    unit: str
-    limit: int | None
     budget: dict[str, Any]
+    unit: str = "bytes"
+    limit: int | None = None
+    preset: Preset | None = None
+
+    def measured(self, texts: list[str]) -> dict[str, Any]:
+        """The fields of `Outputs` about length."""
+        if self.preset is not None:
+            lengths, limits, labels = zip(*map(self.preset.measure, texts), strict=True)
+            return {"lengths": lengths, "budgets": limits, "unit": " or ".join(sorted(set(labels)))}
+        unit = bytes_in(self.budget.get("length_encoding", "utf-8")) if self.unit == "bytes" else UNITS[self.unit]
+        budgets = [self.limit] * len(texts) if self.limit else None
+        return {"lengths": list(map(unit.count, texts)), "budgets": budgets, "unit": self.unit}
 
 
 def _runs(arguments: argparse.Namespace) -> list[_Run]:
@@ -25,34 +37,27 @@ def _runs(arguments: argparse.Namespace) -> list[_Run]:
     units = [name for name in UNITS if f"length_{name}" in bounds]
     if len(units) > 1:
         raise ValueError(f"Give upper bounds in one unit, not in {' and '.join(units)}.")
-    runs = [
-        _Run(f"{limit} {unit}", unit, limit, bounds | {f"length_{unit}": limit})
-        for unit in units
-        for limit in bounds[f"length_{unit}"]
-    ]
-    if units == ["bytes"] and UNITS["bytes"] not in Budget.parse(runs[0].budget).units:
-        return [run._replace(unit="chars", limit=None) for run in runs]  # Metrics count bytes in UTF-8 only.
-    if runs or (preset := Budget.parse(bounds).preset) is None:
-        return runs or [_Run("score", "bytes", None, bounds)]
-    unit, limit = (preset.unit.name, preset.limit) if preset.unit.name in UNITS else ("chars", None)
-    return [_Run(bounds["length_preset"], unit, limit, bounds)]
+    if units:
+        key = f"length_{units[0]}"
+        return [_Run(f"{limit} {units[0]}", bounds | {key: limit}, units[0], limit) for limit in bounds[key]]
+    return [_Run(bounds.get("length_preset", "score"), bounds, preset=Budget.parse(bounds).preset)]
 
 
 def _generate(arguments: argparse.Namespace, model: str, rows: list[dict[str, Any]]) -> dict[str, Outputs]:
     write = options.load_pipeline(arguments, model)
     sources, references = [row["source"] for row in rows], [row["references"] for row in rows]
-    runs = {}
-    for name, unit, limit, budget in _runs(arguments):
-        results = write(sources, progress=True, **budget, **options.search_options(arguments, write))
-        texts, budgets = [result["generated_text"] for result in results], [limit] * len(rows) if limit else None
-        runs[name] = Outputs(texts, references, sources, budgets, unit)
-    return runs
+    outputs = {}
+    for run in _runs(arguments):
+        results = write(sources, progress=True, **run.budget, **options.search_options(arguments, write))
+        texts = [result["generated_text"] for result in results]
+        outputs[run.name] = Outputs(texts, references, sources, **run.measured(texts))
+    return outputs
 
 
 def run(arguments: argparse.Namespace) -> str:
-    budgeted = _runs(arguments)[0].limit is not None
+    budgeted = any(run.limit or run.preset for run in _runs(arguments))
     if arguments.plot and not budgeted:
-        raise ValueError("--plot needs a budget in a plain unit, such as --bytes 30 50 75.")
+        raise ValueError("--plot needs a budget, such as --bytes 30 50 75.")
     plot = arguments.plot or (arguments.output.with_suffix(".png") if arguments.output and budgeted else None)
     for path in filter(None, (arguments.output, plot)):
         if path.exists() and not arguments.overwrite:
@@ -66,8 +71,7 @@ def run(arguments: argparse.Namespace) -> str:
     if arguments.output:
         results = {name: {"metrics": scores[name], "texts": run.texts} for name, run in runs.items()}
         report = {key: getattr(arguments, key) for key in ("model", "baseline", "dataset", "split")}
-        report |= {"rows": len(rows), "results": results}
-        arguments.output.write_text(json.dumps(report, ensure_ascii=False, indent=1), encoding="utf-8")
+        write_json(arguments.output, report | {"rows": len(rows), "results": results})
     if plot:
         plot_lengths(list(runs.values()), plot)
     return score_table(scores)

@@ -14,7 +14,7 @@ _CAPITALISED = regex.compile(r"\b\p{Lu}\p{L}{2,}")
 
 
 def lengths(outputs: Outputs) -> list[int]:
-    return list(map(unit_named(outputs.unit).count, outputs.texts))
+    return list(map(unit_named(outputs.unit).count, outputs.texts) if outputs.lengths is None else outputs.lengths)
 
 
 def _slacks(outputs: Outputs) -> list[int]:

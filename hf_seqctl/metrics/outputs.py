@@ -11,18 +11,22 @@ Array = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Outputs:
-    """Generated texts, with whatever else is known about each row."""
+    """Generated texts, with whatever else is known about each row.
+
+    `unit` names the unit that counts the texts, or is only a label if their `lengths` are given.
+    """
 
     texts: Sequence[str]
     references: Sequence[Sequence[str]] | None = None
     sources: Sequence[str] | None = None
     budgets: Sequence[int] | None = None
     unit: str = "bytes"
+    lengths: Sequence[int] | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.texts, str) or not len(self.texts):
             raise ValueError("There are no texts to score; pass a list of at least one.")
-        for name in ("references", "sources", "budgets"):
+        for name in ("references", "sources", "budgets", "lengths"):
             if (column := getattr(self, name)) is not None and len(column) != len(self.texts):
                 raise ValueError(f"There are {len(self.texts)} texts but {len(column)} {name}.")
         if self.references is not None:
