@@ -190,6 +190,24 @@ def test_a_recipe_trains_on_hub_data_and_the_card_tells_of_it(hub, capsys):
     assert "No scores" in card_of(hub["tester/changed"]).text
 
 
+def test_a_recipe_pushes_its_finished_model_and_writes_its_token_nowhere(hub, capsys, caplog, monkeypatch):
+    monkeypatch.delenv("HF_TOKEN")
+    save_dataset("pairs")
+    keys = {"model": "rnn", "dataset": "pairs", "output_dir": "run", "max_steps": 2, "save_steps": 1}
+    keys |= {"hidden_size": 8, "max_target_tokens": 8, "first_phase": {"max_steps": 1}}
+    Path("recipe.yaml").write_text(json.dumps(keys | {"push_to_hub": True, "hub_token": TOKEN}))
+    assert main(["train", "recipe.yaml", "--hub_model_id", "tester/pushed"]) == 0
+    saved = files_in("run")
+    assert {"checkpoint-2/training_args.bin", "first-phase/checkpoint-1/training_args.bin"} <= saved.keys()
+    assert b"per_device_train_batch_size" in saved["training_args.bin"]  # Uncompressed, so a token would show.
+    assert not [name for name, content in saved.items() if TOKEN.encode() in content]
+    assert TOKEN not in "".join(capsys.readouterr()) + caplog.text
+    [repo] = hub.repos.values()
+    assert repo is hub["tester/pushed"] and repo.private and "8 used" in card_of(repo).text
+    pushed = load("tester/pushed", token=TOKEN)
+    torch.testing.assert_close(pushed.state_dict(), load("run").state_dict(), rtol=0, atol=0)
+
+
 def test_a_recurrent_model_is_pushed_like_any_other(hub):
     save_dataset("pairs")
     model = train(Recipe.from_keys({"model": "rnn", "dataset": "pairs", "output_dir": "run", "max_steps": 1}))
@@ -348,6 +366,14 @@ def test_another_custom_generate_is_left_alone():
     with pytest.raises(FileExistsError):
         add_custom_generate("model")
     assert path.read_text() == "def generate(): ..."
+
+
+def test_the_shipped_model_has_the_remote_code_that_saving_writes(hub):
+    adapter(publish_base(hub)).save_pretrained("saved")
+    saved, shipped = files_in("saved"), files_in(hf_seqctl.HEADLINE_MODEL)
+    assert saved.keys() <= shipped.keys()
+    assert all(shipped[name] == saved[name] for name in ("modeling_seqctl.py", "custom_generate/generate.py"))
+    assert json.loads(shipped["config.json"])["auto_map"] == json.loads(saved["config.json"])["auto_map"]
 
 
 _WITHOUT_IMPORT = """

@@ -1,10 +1,11 @@
 """The remote code in a checkpoint. It only hands over to the installed package, so old checkpoints get every fix."""
 
+import json
 from pathlib import Path
 from typing import Any
 
 MUST_INSTALL = (
-    "This model needs the Python package hf_seqctl. Install it from a copy of its source code (`pip install .` there)."
+    "This model needs the Python package hf_seqctl. Install it from a copy of its source (`pip install .` there)."
 )
 _MODULE = "modeling_seqctl"
 
@@ -16,21 +17,22 @@ except ModuleNotFoundError as error:
     if error.name != "hf_seqctl":
         raise
     raise ImportError(
-        {MUST_INSTALL!r}
+        "{MUST_INSTALL}"
     ) from None
 """
 _GENERATE = f'''\
 """Gives a stock model the `generate` of hf_seqctl, with its length budgets and MMI."""
 
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from transformers import AutoTokenizer
 
 {_IMPORT.format(names="control")}
-_tokenizers = WeakKeyDictionary()
+_tokenizers: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-def generate(*args, model=None, tokenizer=None, **kwargs):
+def generate(*args: Any, model: Any = None, tokenizer: Any = None, **kwargs: Any) -> Any:
     if tokenizer is None:
         if not model.name_or_path:
             raise ValueError("This model has no name to load its tokenizer by; pass tokenizer=.")
@@ -62,5 +64,7 @@ def add_auto_classes(folder: Path, model: Any) -> dict[str, str]:
     """Write the module that the stock Auto classes import, and return the `auto_map` that points to it."""
     classes = {"AutoConfig": type(model.config).__name__, auto_class_name(model.config): type(model).__name__}
     header = '"""Lets the Auto classes of transformers load this checkpoint."""\n\n'
-    (folder / f"{_MODULE}.py").write_text(header + _IMPORT.format(names=", ".join(classes.values())), encoding="utf-8")
+    names = list(classes.values())
+    code = f"{header}{_IMPORT.format(names=', '.join(names))}\n__all__ = {json.dumps(names)}\n"
+    (folder / f"{_MODULE}.py").write_text(code, encoding="utf-8")
     return {auto_class: f"{_MODULE}.{name}" for auto_class, name in classes.items()}
