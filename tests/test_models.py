@@ -10,6 +10,7 @@ import pytest
 import tiny
 import torch
 import transformers as hf
+from counters import BASIC_UNITS
 
 import hf_seqctl
 from hf_seqctl.length.budget import Budget
@@ -69,7 +70,7 @@ def test_an_untrained_adapter_equals_its_backbone(architecture, method):
     assert not torch.equal(adapter(architecture, length_method=method).generate(**inputs, **options), expected)
 
 
-@pytest.mark.parametrize("unit", tiny.COUNT)
+@pytest.mark.parametrize("unit", BASIC_UNITS)
 @pytest.mark.parametrize("method", ["lenemb", "leninit"])
 @pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
 def test_cached_beam_scores_equal_teacher_forced_scores(architecture, method, unit):
@@ -167,3 +168,13 @@ def test_format_1_checkpoints_still_write_the_same(name, tmp_path, monkeypatch):
     model = hf_seqctl.AutoSeqCtlModel.from_pretrained(name)
     expected = json.loads(Path("expected.json").read_text())[name]
     assert model.generate(torch.tensor([[4, 5, 6, 1]]), max_new_tokens=4).tolist() == expected
+
+
+def test_a_format_1_recurrent_checkpoint_still_writes_and_scores_the_same():
+    """It has a pointer, LenEmb, TF and IDF, coverage, sentence attention and the refinement unit."""
+    expected = json.loads((FORMATS / "1" / "expected.json").read_text())["recurrent"]
+    write = hf_seqctl.pipeline(FORMATS / "1" / "recurrent")
+    assert [result["generated_text"] for result in write(expected["sources"])] == expected["texts"]
+    prompter = write.model.prompter
+    batch = prompter.pair_batch(prompter.source_ids(expected["sources"]), prompter.target_ids(expected["targets"]))
+    assert write.model(**batch).loss.item() == pytest.approx(expected["loss"], abs=2e-4)
