@@ -16,7 +16,7 @@ def build_parser(names: Names) -> ArgumentParser:
         ("train", _recipe, "Train a model from a YAML recipe."),
         ("evaluate", _evaluate, "Generate for a data set at one or more budgets, and score the texts."),
         ("tune-mmi", _tune_mmi, "Tune MMI weights by MERT, and save them as the model's defaults."),
-        ("augment", _recipe, "Make synthetic training pairs from a YAML recipe."),
+        ("augment", _recipe, "Train with unpaired text, from a YAML recipe."),
         ("push", _push, "Upload a model, a data set or the Space to the Hub."),
         ("demo", _demo, "Start the web app on this machine."),
     ):
@@ -69,7 +69,7 @@ def _push(parser: ArgumentParser, names: Names) -> None:
     parser.usage = "%(prog)s PATH REPO_ID [--public]\n       %(prog)s --space REPO_ID [--model MODEL] [--public]"
     parser.add_argument("paths", nargs="+", metavar="[PATH] REPO_ID", help="a model or data set, and its Hub id")
     _flag(parser, "space", action="store_true", help="upload the web app as a Space")
-    _flag(parser, "model", help="the Hub id of the Space's model (default: the shipped headline model)")
+    _flag(parser, "model", help="the Space's model: a Hub id, or a folder to upload (default: the headline model)")
     _flag(parser, "public", action="store_true", help="make a new repository public (default: private)")
 
 

@@ -1,12 +1,12 @@
 """Tune MMI weights by MERT, and save them as the model's defaults."""
 
 import argparse
-import hashlib
 import json
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ..jobs.journal import key_of
 from ..mmi.methods import AntiLM, Bidi
 from ..mmi.reranking import Candidate, Lists
 from ..models.configuration_seqctl import SeqCtlConfig
@@ -32,8 +32,7 @@ def _lists(
     second = method.to_dict()[method.model_field]
     settings = {key: value for key, value in (model.config.generation_defaults | search).items() if key != "mmi"}
     prompt = (model.config.prompt_prefix, model.config.prompt_suffix)
-    made_from = [_weights_stamp(arguments.model), _weights_stamp(second), method.to_dict(), prompt, settings, sources]
-    key = hashlib.sha256(json.dumps(made_from, sort_keys=True).encode()).hexdigest()
+    key = key_of(_weights_stamp(arguments.model), _weights_stamp(second), method.to_dict(), prompt, settings, sources)
     cache: Path | None = arguments.n_best
     if cache and cache.exists():
         saved = json.loads(cache.read_text(encoding="utf-8"))
