@@ -1,6 +1,6 @@
 import errno
 import json
-import os
+import multiprocessing
 import random
 import signal
 import subprocess
@@ -13,7 +13,7 @@ import datasets
 import pytest
 import tiny
 import torch
-from test_training import free_port
+from ports import free_port
 
 import hf_seqctl
 from hf_seqctl.augment import synthesis as synthesis_module
@@ -122,20 +122,25 @@ def test_format_1_opens():
     assert rows.to_list() == [{"source": "go home", "target": "now then go", "origin": "forward"}]
 
 
-def test_synthesis_killed_and_resumed_on_one_process_or_two_gives_the_same_rows(job, tmp_path):
+def test_synthesis_killed_and_resumed_on_one_process_or_two_gives_the_same_rows(job, tmp_path, monkeypatch):
     Path(job.texts).write_text("\n".join(sentences(400)) + "\n")
     keys = {"forward_model": job.model, "source_texts": job.texts, "stage": "forward_synthesis", "sample": True}
     keys |= {"shard_rows": 8, "max_target_tokens": 16, "use_cpu": True}
     (tmp_path / "recipe.yaml").write_text(json.dumps(keys))
     expected = rows_of(augment(AugmentRecipe.from_file(tmp_path / "recipe.yaml", output_dir=str(tmp_path / "whole"))))
-    command = ["-m", "hf_seqctl.cli", "augment", str(tmp_path / "recipe.yaml"), "--output_dir", str(tmp_path / "out")]
-    two = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", free_port()]
-    process = subprocess.Popen([sys.executable, *command], env=os.environ | {"OMP_NUM_THREADS": "1"})
-    stop_at = random.Random(0).randint(3, 20)
-    while len(list(tmp_path.glob("out/stages/*/data/*.parquet"))) < stop_at and process.poll() is None:
-        time.sleep(0.005)
-    process.kill()
-    assert process.wait() == -signal.SIGKILL and not list(tmp_path.glob("out/stages/*/synthesis.json"))
+    command = ["augment", str(tmp_path / "recipe.yaml"), "--output_dir", str(tmp_path / "out")]
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    forks, rng = multiprocessing.get_context("forkserver"), random.Random(0)
+    forks.set_forkserver_preload(["hf_seqctl.cli.augment", "transformers.models.t5.modeling_t5"])  # Imported once.
+    for shards in sorted(rng.sample(range(1, 30), 5)):
+        (process := forks.Process(target=main, args=[command])).start()
+        while len(list(tmp_path.glob("out/stages/*/data/*.parquet"))) < shards and process.is_alive():
+            time.sleep(0.001)
+        time.sleep(rng.choice([0, rng.uniform(0, 0.03)]))  # As a shard lands, or while the next is made.
+        process.kill()
+        process.join()
+        assert process.exitcode == -signal.SIGKILL and not list(tmp_path.glob("out/stages/*/synthesis.json"))
+    two = ["-m", "torch.distributed.run", "--nproc-per-node", "2", "--master-port", free_port(), "-m", "hf_seqctl.cli"]
     folder = subprocess.run([sys.executable, *two, *command], check=True, stdout=subprocess.PIPE, text=True).stdout
     assert rows_of(folder.strip()) == expected and len(expected) > 100
 

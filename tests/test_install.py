@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import site
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 import httpx
 import pytest
 import tiny
+from ports import free_port
 
 import hf_seqctl
 
@@ -64,12 +64,6 @@ def output_of(process):
     output, _ = process.communicate(timeout=300)
     assert process.returncode == 0
     return output.removesuffix("\n")
-
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
 
 
 def served_config(server, port):

@@ -2,7 +2,6 @@ import json
 import os
 import random
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -12,6 +11,7 @@ import pytest
 import tiny
 import torch
 import yaml
+from ports import free_port
 
 import hf_seqctl
 from hf_seqctl.cli import main
@@ -57,11 +57,6 @@ def base(folder, architecture):
     tiny.model(architecture, TOK).save_pretrained(folder / architecture)
     TOK.save_pretrained(folder / architecture)
     return str(folder / architecture)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return str(free.getsockname()[1])
 
 
 def weights(folder):
