@@ -34,6 +34,7 @@ HEADLINE_MODEL = str(Path(__file__).parent / "headline_model")
 MOST_SOURCE_TOKENS = 4096
 _MOST_BATCH_TOKENS = 8192
 _DEFAULT_BATCH_SIZE = 32
+_MODEL_SETTINGS = ("prompt_prefix", "prompt_suffix", "fast")
 _LOADING_OPTIONS = ("dtype", "device_map", "revision", "token", "cache_dir", "local_files_only", "trust_remote_code")
 
 Results = list[dict[str, Any]]
@@ -61,6 +62,8 @@ class SeqCtlPipeline(Pipeline):
             if tokenizer is None and not model.name_or_path:
                 raise ValueError("This model has no tokenizer and no name to load one by; pass tokenizer=.")
             model = control(model, tokenizer or AutoTokenizer.from_pretrained(model.name_or_path))
+        if settings := {key: kwargs.pop(key) for key in _MODEL_SETTINGS if key in kwargs}:
+            model = control(model, model.tokenizer, **settings)
         super().__init__(model, model.tokenizer, **kwargs)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -139,7 +142,7 @@ class SeqCtlPipeline(Pipeline):
 
     def _forward(self, encoded: dict[str, Any], rungs: int = 1, **options: Any) -> generation.Generated:
         if rungs > 1:
-            encoded = repeated_inputs(self.model.backbone, encoded, rungs)
+            encoded = repeated_inputs(generation.backend_for(self.model).model, encoded, rungs)
         return generation.generate(self.model, None, options.pop("generation_config", None), encoded | options)
 
     def postprocess(self, generated: generation.Generated, per_input: int = 1) -> list[Results]:
@@ -191,8 +194,8 @@ def pipeline(
     """A pipeline for a name, a folder or a model.
 
     Args:
-        kwargs: `device`, `batch_size`, `prompt_prefix`, `prompt_suffix`, options of `from_pretrained` such as `dtype`,
-            and default arguments of `generate`. A model object stays on its device unless `device` is given.
+        kwargs: `device`, `batch_size`, `fast`, `prompt_prefix`, `prompt_suffix`, options of `from_pretrained` such as
+            `dtype`, and default arguments of `generate`. A model object stays on its device unless `device` is given.
     """
     if isinstance(model, str | Path):
         loading = {key: kwargs.pop(key) for key in _LOADING_OPTIONS if key in kwargs}
@@ -204,11 +207,7 @@ def pipeline(
         loaded, kwargs = model, {"device": model.device, **kwargs}
         if hasattr(model, "hf_device_map"):
             kwargs["device"] = None
-    prompt = {key: kwargs.pop(key) for key in ("prompt_prefix", "prompt_suffix") if key in kwargs}
-    write = SeqCtlPipeline(loaded, tokenizer, **kwargs)
-    if prompt:
-        write.model = control(write.model, write.tokenizer, **prompt)
-    return write
+    return SeqCtlPipeline(loaded, tokenizer, **kwargs)
 
 
 def register_pipeline() -> None:

@@ -27,7 +27,7 @@ def model_name(arguments: argparse.Namespace) -> str:
 
 def load_pipeline(arguments: argparse.Namespace, model: str | None = None) -> SeqCtlPipeline:
     logging.disable_progress_bar()
-    settings = _given(prompt_prefix=arguments.prefix, device=arguments.device)
+    settings = _given(prompt_prefix=arguments.prefix, device=arguments.device, fast=arguments.fast)
     return pipeline(model or model_name(arguments), trust_remote_code=arguments.trust_remote_code, **settings)
 
 

@@ -44,6 +44,10 @@ _REFUSED: dict[str, tuple[Any, ...]] = {
     "num_beam_groups": (1,),
     "cache_implementation": ("dynamic", "hybrid"),
 }
+_PLAIN_ARGUMENTS = (
+    *("inputs", "input_ids", "attention_mask", "decoder_input_ids", "encoder_outputs"),
+    *("logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn", "streamer", "tokenizer"),
+)
 #: Tokens beyond what the budget can hold: BOS, EOS and a few that have no text.
 _SPARE_TOKENS = 8
 #: Tokens beyond a lower bound, when there is no upper one.
@@ -99,6 +103,11 @@ class Request:
     @property
     def is_stock(self) -> bool:
         return not self.budget.units and self.mmi is None
+
+    @property
+    def has_plain_inputs(self) -> bool:
+        """Whether the model gets nothing but ids and their mask."""
+        return all(key in _PLAIN_ARGUMENTS or value is None for key, value in self.kwargs.items())
 
     @classmethod
     def read(cls, model: Controlled, inputs: Any, passed: GenerationConfig | None, kwargs: dict[str, Any]) -> "Request":

@@ -1,6 +1,7 @@
 """Stock `generate` prepares the inputs and builds its processors, and hands them to our search."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,9 +16,9 @@ from ..mmi.anti_lm import AntiLMLogitsProcessor
 from ..mmi.methods import AntiLM, Bidi
 from ..runtime.backbone import id_list, vocabulary_size
 from ..runtime.copied_words import CopiedWords
-from ..runtime.decoder import Decoder, select_rows
+from ..runtime.decoder import select_rows
 from ..runtime.teacher_forcing import padded
-from ..runtime.twin import fast_twin, is_patched, shallow_copy
+from ..runtime.twin import shallow_copy
 from ..search.choosing import Chooser
 from ..search.hypotheses import Hypothesis, Record
 from ..search.outputs import output_dataclass
@@ -27,6 +28,7 @@ from ..search.settings import SearchSettings, candidates_per_input
 from ..search.streaming import HeldBackStream
 from . import bidi
 from .arguments import Request
+from .backends import backend_for
 from .controlled import Controlled
 
 _PROCESSORS = {"fixlen": FixLenLogitsProcessor, "fixrng": FixRngLogitsProcessor}
@@ -74,12 +76,20 @@ def _prepare_backbone(model: Controlled, request: Request) -> CopiedWords:
     return model.backbone.prepare_generation(request.kwargs, request.budget, lambda: model.prompter.source_texts(rows))
 
 
+def _expand_all_but_sources(twin: hf.PreTrainedModel, is_encoder_decoder: bool, **kwargs: Any) -> tuple[Any, Any]:
+    """Stock would copy the encoder's states for each beam."""
+    sources = {"encoder_outputs": kwargs.pop("encoder_outputs")} if is_encoder_decoder else {}
+    ids, kwargs = type(twin)._expand_inputs_for_generation(twin, **kwargs)
+    return ids, kwargs | sources
+
+
 class _Run:
     def __init__(
         self, model: Controlled, request: Request, tokenizer: hf.PreTrainedTokenizerBase, meter: Meter
     ) -> None:
         self.model, self.request, self.tokenizer, self.meter = model, request, tokenizer, meter
         self.streamer = request.kwargs.pop("streamer", None)
+        self.backend = backend_for(model, plain_inputs=request.has_plain_inputs)
 
     def generate(self) -> Generated:
         config, kwargs = self.request.config, self.request.kwargs
@@ -93,14 +103,16 @@ class _Run:
             *(kwargs.pop("logits_processor", None) or []),
             *self._length_processors(),
         ]
-        twin = fast_twin(self.model.backbone)
+        twin = self.backend.model
         twin.generation_config = config
-        return hf.GenerationMixin.generate(
-            twin,
-            logits_processor=hf.LogitsProcessorList(processors),
-            stopping_criteria=hf.StoppingCriteriaList(criteria),
-            **kwargs | {"custom_generate": self._decode},
-        )
+        vars(twin)["_expand_inputs_for_generation"] = partial(_expand_all_but_sources, twin)
+        with self.backend.running():
+            return hf.GenerationMixin.generate(
+                twin,
+                logits_processor=hf.LogitsProcessorList(processors),
+                stopping_criteria=hf.StoppingCriteriaList(criteria),
+                **kwargs | {"custom_generate": self._decode},
+            )
 
     def _mmi_processors(self) -> list[hf.LogitsProcessor]:
         model, method = self.model, self.request.mmi
@@ -108,7 +120,13 @@ class _Run:
             return []
         method = method if method.lm is None else replace(method, lm=model.helper(method.lm))
         return [
-            AntiLMLogitsProcessor(method, model.prompter, model.tokenizer, prompt_length=self.request.prompt_length)
+            AntiLMLogitsProcessor(
+                method,
+                model.prompter,
+                model.tokenizer,
+                prompt_length=self.request.prompt_length,
+                backend=partial(backend_for, model),
+            )
         ]
 
     def _length_processors(self) -> list[hf.LogitsProcessor]:
@@ -141,10 +159,10 @@ class _Run:
         for key, value in model_kwargs.items():
             if isinstance(value, Tensor) and value.dim() and len(value) != len(input_ids):
                 raise ValueError(f"{key} does not have one row per input, which a length budget or mmi needs.")
-            model_kwargs[key] = select_rows(value, once)
+            model_kwargs[key] = value if key == "encoder_outputs" else select_rows(value, once)
         settings = self._settings(input_ids, logits_processor, stopping_criteria, config)
         step_inputs = self.model.step_inputs(request.budget, request.source_ids)
-        decoder = Decoder(model, input_ids[once], model_kwargs, step_inputs, not is_patched(self.model.backbone))
+        decoder = self.backend.decoder(input_ids[once], model_kwargs, step_inputs)
         start = decoder.fork() if config.return_dict_in_generate else None
         chooser = Chooser(Record(len(settings.budget), input_ids.device), settings)
         stream = None if self.streamer is None else HeldBackStream(self.streamer, chooser, input_ids)
@@ -159,7 +177,7 @@ class _Run:
             stream.finish(generated)
         output = torch.cat([input_ids[once].repeat_interleave(config.num_return_sequences, dim=0), generated], dim=1)
         if start is not None:
-            output = output_dataclass(start, output, results, settings, config)
+            output = output_dataclass(start, output, results, settings, config, model.config.is_encoder_decoder)
             if candidates is not None:
                 output.candidates = candidates
         return Generated(output, input_ids.shape[1], self._short_rows(results), candidates)
@@ -195,6 +213,7 @@ class _Run:
             length_penalty=config.length_penalty,
             early_stopping=config.early_stopping,
             keep_all=keep_all,
+            narrowing=self.model.fast,
         )
 
     def _pad_id(self, config: hf.GenerationConfig) -> int:

@@ -1,6 +1,7 @@
 """Which tokens a budget allows next. The processors and our loop all ask here."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -32,20 +33,20 @@ class Room:
     def __getitem__(self, rows: Tensor) -> "Room":
         return Room(self.meter, self.budget[rows], self.ids[rows], self.tally[rows])
 
-    @property
+    @cached_property
     def between_characters(self) -> Tensor:
         return self.tally.utf8_state == 0
 
-    @property
+    @cached_property
     def shortfall(self) -> Tensor:
         """[rows]: the share of the lower bounds that is still missing; 0 once they are met."""
         return ((self.budget.lower - self.tally.used).clamp(min=0) / self.budget.lower.clamp(min=1)).sum(dim=1)
 
-    @property
+    @cached_property
     def may_end(self) -> Tensor:
         return self.between_characters & (self.shortfall == 0)
 
-    @property
+    @cached_property
     def fill(self) -> Tensor:
         """[rows]: the share of the tightest upper bound that is used."""
         return torch.nn.functional.pad(self.tally.used / self.budget.upper, (0, 1)).amax(dim=1)

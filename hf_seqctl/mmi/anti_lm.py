@@ -1,15 +1,16 @@
 """MMI-antiLM inside the search."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 from transformers import LogitsProcessor, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..runtime.backbone import id_list, vocabulary_size
+from ..runtime.backend import Backend, TorchBackend
 from ..runtime.decoder import Decoder
 from ..runtime.prompting import Prompter, prompter_for
-from ..runtime.twin import fast_twin
 from .methods import AntiLM
 
 
@@ -32,6 +33,7 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         model: The main model, which gives p(T) from an empty source unless `method.lm` is set.
         tokenizer: The tokenizer of both.
         prompt_length: The width of a causal model's `input_ids`; 1 for an encoder-decoder.
+        backend: Gives what runs the language model.
     """
 
     row_agnostic = True
@@ -43,11 +45,12 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         tokenizer: PreTrainedTokenizerBase,
         *,
         prompt_length: int,
+        backend: Callable[[Prompter], Backend] = lambda lm: TorchBackend(lm.backbone),
     ) -> None:
         main = prompter_for(model, tokenizer)
         self.lm = main if method.lm is None else prompter_for(method.lm, tokenizer)
         check_same_vocabulary(self.lm, main)
-        self.method, self.prompt_length = method, prompt_length
+        self.method, self.prompt_length, self._backend = method, prompt_length, backend
         self.eos_ids = id_list(main.backbone.generation_config.eos_token_id)
         self._start: Decoder | None = None
         self._decoder: Decoder | None = None
@@ -82,7 +85,7 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         if self._start is None or not written.shape[1]:
             self._start, self._decoder = self._read_empty_source(), None
         if not written.shape[1]:
-            return self._start.logits.log_softmax(dim=1).expand(len(written), -1)
+            return self._start.log_probs().expand(len(written), -1)
         prefixes, places = written.to(self._start.ids.device).unique(dim=0, return_inverse=True)
         decoder = self._decoder
         known = decoder.ids[:, decoder.prompt_length :] if decoder is not None else None
@@ -92,15 +95,16 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         else:
             decoder = self._decoder = self._start.fork()
             decoder.advance(prefixes.new_zeros(len(prefixes)), prefixes)
-        return decoder.logits.log_softmax(dim=1)[places]
+        return decoder.log_probs()[places]
 
     def _read_empty_source(self) -> Decoder:
-        model = fast_twin(self.lm.backbone)
+        backend = self._backend(self.lm)
+        model = backend.model
         ids = torch.tensor(self.lm.source_ids([""]), device=model.device)
         if not self.lm.is_encoder_decoder:
-            return Decoder(model, ids, {"use_cache": True})
+            return backend.decoder(ids, {"use_cache": True}, None)
         kwargs = {"use_cache": True, "encoder_outputs": model.get_encoder()(input_ids=ids, return_dict=True)}
-        return Decoder(model, ids.new_full((1, 1), self.lm.decoder_start_id or 0), kwargs)
+        return backend.decoder(ids.new_full((1, 1), self.lm.decoder_start_id or 0), kwargs, None)
 
 
 def _rows_in(table: Tensor, rows: Tensor) -> Tensor | None:

@@ -30,7 +30,7 @@ def control(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settin
 
     Args:
         settings: `prompt_prefix`, `prompt_suffix`, and defaults for `generate` such as `length_bytes=50`. They are
-            saved with the result.
+            saved with the result. `fast=True`, which is not saved, allows speed-ups that may change the text.
     """
     if isinstance(model, SeqCtlModel):
         return _apply(model.sharing_weights(tokenizer), settings)
@@ -44,6 +44,9 @@ def control(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **settin
 
 
 def _apply(model: SeqCtlModel, settings: dict[str, Any]) -> SeqCtlModel:
+    model.fast = settings.pop("fast", model.fast)
+    if not isinstance(model.fast, bool):
+        raise ValueError(f"fast must be True or False, not {model.fast!r}.")
     if settings.keys() & _PROMPT_KEYS:
         model.name_or_path = ""  # Its old name would load it without this prompt.
     model.config.update({key: value for key, value in settings.items() if key in _PROMPT_KEYS})
@@ -57,7 +60,7 @@ class AutoSeqCtlModel:
     @staticmethod
     def from_pretrained(name: str | Path, **options: Any) -> SeqCtlModel:
         """Takes the settings of `control`, and the options of transformers' `from_pretrained`."""
-        ours = {*own_keys(), *_PROMPT_KEYS, *GenerationConfig().to_dict()}
+        ours = {"fast", *own_keys(), *_PROMPT_KEYS, *GenerationConfig().to_dict()}
         settings = {key: options.pop(key) for key in ours & options.keys()}
         source = {"trust_remote_code": options.get("trust_remote_code", False), **checkpoint.hub_options(options)}
         config = AutoConfig.from_pretrained(name, **source)

@@ -20,7 +20,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
 
-from ..runtime.packing import weight_sample
+from ..runtime.linear import weight_sample
 
 ADDED_WEIGHTS = "added.safetensors"
 BACKBONE_FOLDER = "backbone"

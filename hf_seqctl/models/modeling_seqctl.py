@@ -40,6 +40,8 @@ class SeqCtlModel(PreTrainedModel):
         config.attach(backbone.config)
         self.backbone = backbone
         self.tokenizer = tokenizer
+        #: Whether `generate` uses the speed-ups that may change the text. It is not saved.
+        self.fast = False
         self.generation_config = copy.deepcopy(backbone.generation_config)
         self.main_input_name = backbone.main_input_name
         self.all_tied_weights_keys: dict[str, str] = {}
@@ -86,6 +88,10 @@ class SeqCtlModel(PreTrainedModel):
 
     def step_inputs(self, budget: Budget, source_ids: torch.Tensor | None) -> StepInputs | None:
         """What a subclass adds to the backbone's arguments at each decoding step."""
+        return None
+
+    def block_weights(self) -> torch.Tensor | None:
+        """[blocks, features, width]: what turns the one tensor of `step_inputs` into each block's added input."""
         return None
 
     def set_generation_defaults(self, **defaults: Any) -> None:

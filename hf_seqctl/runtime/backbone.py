@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ..length.spelling import special_ids
 
@@ -23,6 +25,14 @@ def position_window(model: PreTrainedModel, side: str = "decoder") -> int | None
     names = (f"max_{side}_position_embeddings", "max_position_embeddings")
     sizes = [getattr(config, name, None) for name in names]
     return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+
+
+def decoder_blocks(backbone: PreTrainedModel) -> list[nn.Module]:
+    decoder = backbone.get_decoder() if backbone.config.is_encoder_decoder else backbone
+    blocks = [module for module in decoder.modules() if isinstance(module, GradientCheckpointingLayer)]
+    if not blocks:
+        raise ValueError(f"Learned length cannot find the decoder blocks of {type(backbone).__name__}.")
+    return blocks
 
 
 def id_list(ids: Any) -> list[int]:

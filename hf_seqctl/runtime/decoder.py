@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
@@ -41,15 +41,23 @@ def _copied(cache: Any) -> Any:
     return copy.deepcopy(cache)
 
 
-class Decoder:
-    """Reads each input's prompt once, then follows rows as they branch and end.
+class Decoder(Protocol):
+    """Reads each input's prompt once, then follows rows as they branch and end."""
 
-    Attributes:
-        ids: [rows, prompt + generated]
-        owners: [rows]; the input that each row belongs to.
-        logits: [rows, vocabulary]; for the next token.
-    """
+    prompt_length: int
+    ids: Tensor  #: [rows, prompt + generated]
+    logits: Tensor  #: [rows, vocabulary]; for the next token.
 
+    def log_probs(self) -> Tensor: ...
+
+    def fork(self) -> "Decoder":
+        """A decoder that goes on independently from here."""
+
+    def advance(self, parents: Tensor, tokens: Tensor) -> None:
+        """The new rows are the rows `parents`, each followed by its row of `tokens` [new rows, any number]."""
+
+
+class TorchDecoder:
     def __init__(
         self,
         model: PreTrainedModel,
@@ -72,14 +80,15 @@ class Decoder:
             )
         self._forward(None)
 
-    def fork(self) -> "Decoder":
-        """A decoder that goes on independently from here."""
+    def fork(self) -> "TorchDecoder":
         fork = copy.copy(self)
         fork._kwargs = {**self._kwargs, "cache": _copied(self._kwargs.get("cache"))}
         return fork
 
+    def log_probs(self) -> Tensor:
+        return self.logits.log_softmax(dim=1)
+
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
-        """The new rows are the rows `parents`, each followed by its row of `tokens` [new rows, any number]."""
         if len(parents) != len(self.ids) or not torch.equal(parents, torch.arange(len(parents), device=parents.device)):
             self._reorder(parents)
         if not tokens.shape[1]:

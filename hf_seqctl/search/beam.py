@@ -18,6 +18,8 @@ from .settings import SearchSettings
 
 #: An N-best list is collected for at least this many tokens, as in Li et al. 2016.
 _N_BEST_TOKENS = 20
+#: A narrowing search drops a beam this many nats behind its input's leader (Freitag and Al-Onaizan 2017).
+NARROW_MARGIN = 1.5
 
 
 class Search:
@@ -46,13 +48,14 @@ class Search:
     def step(self) -> bool:
         settings, rows, decoder, endings = self.settings, self.rows, self.decoder, self._endings
         room = Room.measure(settings.meter, settings.budget[rows.owners], decoder.ids[:, decoder.prompt_length :])
-        log_probs = decoder.logits.log_softmax(dim=1)
+        log_probs = decoder.log_probs()
         scores, vetoed = self._scores(log_probs, room)
         candidates = RowCandidates(self._keys(scores), settings.candidates)
         if endings is not None:
             endings.offer(rows, room, log_probs, vetoed)
             candidates.keys[rows.probes] = -torch.inf
-            candidates.keep_valid(room, ~rows.probes & (self._bound[rows.owners] | ~room.may_end), settings.eos_ids)
+            must_write = self._bound[rows.owners] | ~room.may_end | settings.narrowing
+            candidates.keep_valid(room, must_write & ~rows.probes, settings.eos_ids)
         ranked = rank(candidates, rows, scores, settings)
         if endings is not None:
             endings.follow_best_token(rows, ranked.totals[:, 0])
@@ -178,10 +181,13 @@ class Search:
         worst = self._best_finished[:, -1]
         done = (worst > -torch.inf) & ((hope <= worst) | (settings.early_stopping is True))
         done &= not (settings.keep_all and self.written + 1 < _N_BEST_TOKENS)
+        behind = self._normalised(ranked.totals) <= self._best_finished[:, settings.results - 1, None]
+        if settings.narrowing:
+            going &= ranked.totals >= best[:, None] - NARROW_MARGIN
         if self._endings is None:
-            return going & ~done[:, None]
+            return going & ~done[:, None] & ~(behind & settings.narrowing)
         hopeless = self._endings.hopeless(ranked.totals, self.written + 1)
         # Once anything was blocked, the search need not be stock's, and a beam behind the wanted results can go.
-        behind = self._normalised(ranked.totals) <= self._best_finished[:, settings.results - 1, None]
-        behind &= (self.record.best_blocked[:, None] > -torch.inf) & (not settings.keep_all)
+        if not settings.narrowing:
+            behind &= (self.record.best_blocked[:, None] > -torch.inf) & (not settings.keep_all)
         return going & ~torch.where(self._bound[:, None], hopeless, done[:, None] | behind)

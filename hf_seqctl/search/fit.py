@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..length.endings import ending_tokens
 from ..length.rule import Room
-from ..runtime.shared_attention import rank_in_group
+from ..runtime.grouping import rank_in_group
 from .hypotheses import CHOSEN_END, Record
 from .rows import Rows
 from .settings import SearchSettings

@@ -13,13 +13,18 @@ from transformers.generation import (
 )
 
 from ..runtime.decoder import Decoder
-from ..runtime.shared_attention import rank_in_group
+from ..runtime.grouping import rank_in_group
 from .hypotheses import Hypothesis
 from .settings import SearchSettings
 
 
 def output_dataclass(
-    start: Decoder, sequences: Tensor, results: list[Hypothesis], settings: SearchSettings, config: GenerationConfig
+    start: Decoder,
+    sequences: Tensor,
+    results: list[Hypothesis],
+    settings: SearchSettings,
+    config: GenerationConfig,
+    encoder_decoder: bool,
 ) -> Any:
     """`scores` and `logits` are those along the returned texts. In a beam, `beam_indices` points at their rows."""
     beams, device = settings.width > 1, sequences.device
@@ -34,15 +39,12 @@ def output_dataclass(
             if wanted:
                 fields[name] = tuple(step.new_full(shape, -torch.inf).index_copy_(0, places, step) for step in steps)
     if not beams:
-        return (GenerateEncoderDecoderOutput if start.model.config.is_encoder_decoder else GenerateDecoderOnlyOutput)(
-            **fields
-        )
+        return (GenerateEncoderDecoderOutput if encoder_decoder else GenerateDecoderOnlyOutput)(**fields)
     lengths = torch.tensor([len(result.ids) for result in results], device=device)
     written = torch.arange(generated.shape[1], device=device) < lengths[:, None]
     fields["beam_indices"] = torch.where(written, places[:, None], -1)
     if config.output_scores:
         fields["sequences_scores"] = torch.tensor([result.score for result in results], device=device)
-    encoder_decoder = start.model.config.is_encoder_decoder
     return (GenerateBeamEncoderDecoderOutput if encoder_decoder else GenerateBeamDecoderOnlyOutput)(**fields)
 
 

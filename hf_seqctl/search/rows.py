@@ -6,7 +6,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from ..runtime.shared_attention import rank_in_group
+from ..runtime.grouping import rank_in_group
 from .hypotheses import ROOT
 
 

@@ -32,6 +32,7 @@ class SearchSettings:
     length_penalty: float
     early_stopping: bool | str
     keep_all: bool = False  #: Collect every hypothesis that ends, for reranking.
+    narrowing: bool = False  #: Drop beams that are far behind, at the risk of another result.
 
     @property
     def candidates(self) -> int:

@@ -7,21 +7,13 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
-from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ...length.planning import NO_LENGTH
+from ...runtime.backbone import decoder_blocks
 
 #: The keyword that carries the features through the backbone's `forward` to its blocks. An argument, unlike an
 #: attribute, is safe between threads and is replayed by gradient checkpointing.
 KEYWORD = "length_features"
-
-
-def decoder_blocks(backbone: PreTrainedModel) -> list[nn.Module]:
-    decoder = backbone.get_decoder() if backbone.config.is_encoder_decoder else backbone
-    blocks = [module for module in decoder.modules() if isinstance(module, GradientCheckpointingLayer)]
-    if not blocks:
-        raise ValueError(f"Learned length cannot find the decoder blocks of {type(backbone).__name__}.")
-    return blocks
 
 
 class LengthInput(nn.Module):

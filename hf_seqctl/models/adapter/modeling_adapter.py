@@ -9,11 +9,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...length.budget import Budget
 from ...length.planning import NO_LENGTH, planned_lengths
 from ...length.units import unit_named
+from ...runtime.backbone import decoder_blocks
 from ...runtime.decoder import StepInputs
 from ...runtime.teacher_forcing import IGNORED
 from ..modeling_seqctl import SeqCtlModel
 from .configuration_adapter import LengthAdapterConfig
-from .length_input import KEYWORD, LengthInput, decoder_blocks
+from .length_input import KEYWORD, LengthInput
 
 
 class LengthAdapterModel(SeqCtlModel):
@@ -83,6 +84,9 @@ class LengthAdapterModel(SeqCtlModel):
             return {KEYWORD: self.length_input.features(lengths[:, -width:])}
 
         return inputs
+
+    def block_weights(self) -> Tensor:
+        return (self.length_input.weight.detach() * self.length_input.scales[:, None, None]).float()
 
     def planned_lengths(self, budget: Budget, source_ids: Tensor | None) -> Tensor:
         """[rows]: the length that each input aims for, or NO_LENGTH where its budget is only a ceiling."""

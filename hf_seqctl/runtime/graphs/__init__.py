@@ -1,0 +1,1 @@
+"""A backbone's own `forward`, traced once and run by ONNX Runtime with int8 products."""
