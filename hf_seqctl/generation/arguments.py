@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from torch import Tensor
 from transformers import GenerationConfig, GenerationMixin
 
 from ..length.budget import Budget, budget_keys
 from ..mmi.methods import AntiLM, Bidi, as_method
-from ..runtime.backbone import check_window, position_window
+from ..runtime.backbone import check_window, id_list, position_window
 from .controlled import Controlled
 
 STRATEGIES = ("fit", "fixlen", "fixrng")
@@ -56,7 +57,7 @@ _TOKENS_AFTER_LOWER_BOUND = 256
 
 def own_keys() -> list[str]:
     """The arguments that stock `generate` does not have."""
-    return [*budget_keys(), "length_strategy", "repeated_word_penalty", "mmi"]
+    return [*budget_keys(), "length_strategy", "repeated_word_penalty", "mmi", "shortlist"]
 
 
 def _strategy(options: Mapping[str, Any]) -> str:
@@ -73,12 +74,19 @@ def _repeated_word_penalty(options: Mapping[str, Any]) -> float:
     return penalty
 
 
+def _shortlist(options: Mapping[str, Any]) -> bool | None:
+    if not isinstance(shortlist := options.get("shortlist"), bool | None):
+        raise ValueError(f"shortlist must be True, False or None, not {shortlist!r}.")
+    return shortlist
+
+
 def check_defaults(defaults: Mapping[str, Any]) -> None:
     if unknown := sorted(defaults.keys() - {*own_keys(), *GenerationConfig().to_dict()}):
         raise ValueError(f"{unknown[0]!r} is not an argument of generate that can be a default.")
     Budget.parse(defaults)
     _strategy(defaults)
     _repeated_word_penalty(defaults)
+    _shortlist(defaults)
     as_method(defaults.get("mmi"))
 
 
@@ -94,15 +102,14 @@ class Request:
     strategy: str
     repeated_word_penalty: float
     mmi: AntiLM | Bidi | None
+    shortlist: bool | None
     config: GenerationConfig
     kwargs: dict[str, Any]  #: What is left for stock `generate`: model inputs, processors, the streamer.
     source_ids: Tensor | None
     prompt_length: int  #: Columns of the output that are not generated.
+    has_own_processors: bool
     limit_is_derived: bool = False
-
-    @property
-    def is_stock(self) -> bool:
-        return not self.budget.units and self.mmi is None
+    is_stock: bool = False  #: Whether stock's own loop serves it.
 
     @property
     def has_plain_inputs(self) -> bool:
@@ -133,18 +140,42 @@ class Request:
             _strategy(ours),
             _repeated_word_penalty(ours),
             as_method(ours["mmi"]),
+            _shortlist(ours),
             config,
             rest,
             source_ids,
             prompt_length,
+            bool(rest.get("logits_processor") or rest.get("prefix_allowed_tokens_fn")),
         )
+        needs_our_loop = request.budget.units or request.mmi is not None or request.shortlist
+        if not needs_our_loop and ours["length_strategy"] is not None and "length_strategy" in given:
+            raise ValueError(f"length_strategy={request.strategy!r} needs a budget, such as length_bytes=50.")
+        request.is_stock = not (needs_our_loop or request._is_quicker_in_our_loop(model))
         if not request.is_stock:
             request._check(model, given)
             limit_given = given.get("max_new_tokens") is not None or given.get("max_length") is not None
             request._limit_tokens(model, source.shape[1] if source is not None else 1, limit_given)
-        elif ours["length_strategy"] is not None and "length_strategy" in given:
-            raise ValueError(f"length_strategy={request.strategy!r} needs a budget, such as length_bytes=50.")
         return request
+
+    def _is_quicker_in_our_loop(self, model: Controlled) -> bool:
+        """For a call with nothing of ours in it: whether it is so ordinary that our loop can stand in for stock's."""
+        config, backbone = self.config, model.backbone
+        return (
+            (model.fast or ((config.num_beams or 1) > 1 and not config.do_sample))
+            and self.source_ids is not None
+            and self.kwargs.keys() <= {"inputs", "input_ids", "attention_mask"}
+            and not (config.return_dict_in_generate or config.cache_implementation or self._refused_option())
+            and type(backbone).generate is GenerationMixin.generate
+            and bool(id_list(config.eos_token_id))
+            and not (backbone.training or torch.distributed.is_initialized())
+        )
+
+    def _refused_option(self) -> str | None:
+        for name, off in _REFUSED.items():
+            value = self.kwargs.get(name, getattr(self.config, name, None))
+            if value is not None and value is not False and value not in off:
+                return name
+        return None
 
     def _check(self, model: Controlled, given: dict[str, Any]) -> None:
         config = self.config
@@ -153,10 +184,8 @@ class Request:
             raise ValueError(f"{type(model.backbone).__name__} has a generate of its own, which cannot take a budget.")
         if config.cache_implementation is not None and "cache_implementation" not in given:
             config.cache_implementation = None
-        for name, off in _REFUSED.items():
-            value = self.kwargs.get(name, getattr(config, name, None))
-            if value is not None and value is not False and value not in off:
-                raise ValueError(f"{name} cannot be used with a length budget or mmi.")
+        if name := self._refused_option():
+            raise ValueError(f"{name} cannot be used with a length budget or mmi.")
         beams = config.num_beams or 1
         if self.kwargs.get("streamer") is not None and beams > 1:
             raise ValueError(f"streamer cannot be used with num_beams={beams}; pass num_beams=1.")

@@ -1,5 +1,6 @@
 """Stock `generate` prepares the inputs and builds its processors, and hands them to our search."""
 
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -30,6 +31,7 @@ from . import bidi
 from .arguments import Request
 from .backends import backend_for
 from .controlled import Controlled
+from .shortlisting import apply_shortlist
 
 _PROCESSORS = {"fixlen": FixLenLogitsProcessor, "fixrng": FixRngLogitsProcessor}
 
@@ -90,6 +92,7 @@ class _Run:
         self.model, self.request, self.tokenizer, self.meter = model, request, tokenizer, meter
         self.streamer = request.kwargs.pop("streamer", None)
         self.backend = backend_for(model, plain_inputs=request.has_plain_inputs)
+        self._running = ExitStack()
 
     def generate(self) -> Generated:
         config, kwargs = self.request.config, self.request.kwargs
@@ -106,7 +109,8 @@ class _Run:
         twin = self.backend.model
         twin.generation_config = config
         vars(twin)["_expand_inputs_for_generation"] = partial(_expand_all_but_sources, twin)
-        with self.backend.running():
+        with self._running:
+            self._running.enter_context(self.backend.running())
             return hf.GenerationMixin.generate(
                 twin,
                 logits_processor=hf.LogitsProcessorList(processors),
@@ -163,11 +167,13 @@ class _Run:
         settings = self._settings(input_ids, logits_processor, stopping_criteria, config)
         step_inputs = self.model.step_inputs(request.budget, request.source_ids)
         decoder = self.backend.decoder(input_ids[once], model_kwargs, step_inputs)
+        apply_shortlist(decoder, self.model, request, self.meter)
         start = decoder.fork() if config.return_dict_in_generate else None
         chooser = Chooser(Record(len(settings.budget), input_ids.device), settings)
         stream = None if self.streamer is None else HeldBackStream(self.streamer, chooser, input_ids)
         with torch.inference_mode():  # It saves time on every operation, and only lists of ids leave it.
             lists, candidates = search(decoder, chooser, stream), None
+        self._running.close()
         if isinstance(request.mmi, Bidi) and request.source_ids is not None:
             candidates = bidi.rerank(self.model, self.meter.spelling, request.source_ids, lists, request.mmi)
             lists = bidi.winners(candidates, config.num_return_sequences)
@@ -198,6 +204,7 @@ class _Run:
             ):
                 others.append(criterion)
         keep_all = isinstance(request.mmi, Bidi)
+        needs_width = config.num_return_sequences > 1 or bool(request.budget.lower.any())
         return SearchSettings(
             meter=self.meter,
             budget=request.budget.to(input_ids.device).spread(len(prompts)),
@@ -213,7 +220,7 @@ class _Run:
             length_penalty=config.length_penalty,
             early_stopping=config.early_stopping,
             keep_all=keep_all,
-            narrowing=self.model.fast,
+            narrowing=self.model.fast and not (keep_all or config.do_sample or needs_width),
         )
 
     def _pad_id(self, config: hf.GenerationConfig) -> int:

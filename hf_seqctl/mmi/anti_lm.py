@@ -45,12 +45,16 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         tokenizer: PreTrainedTokenizerBase,
         *,
         prompt_length: int,
-        backend: Callable[[Prompter], Backend] = lambda lm: TorchBackend(lm.backbone),
+        backend: Callable[[Prompter], Backend] | None = None,
     ) -> None:
         main = prompter_for(model, tokenizer)
         self.lm = main if method.lm is None else prompter_for(method.lm, tokenizer)
         check_same_vocabulary(self.lm, main)
-        self.method, self.prompt_length, self._backend = method, prompt_length, backend
+        self.method, self.prompt_length, self._backend = (
+            method,
+            prompt_length,
+            None if backend is None else backend(self.lm),
+        )
         self.eos_ids = id_list(main.backbone.generation_config.eos_token_id)
         self._start: Decoder | None = None
         self._decoder: Decoder | None = None
@@ -98,7 +102,7 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         return decoder.log_probs()[places]
 
     def _read_empty_source(self) -> Decoder:
-        backend = self._backend(self.lm)
+        backend = self._backend or TorchBackend(self.lm.backbone)
         model = backend.model
         ids = torch.tensor(self.lm.source_ids([""]), device=model.device)
         if not self.lm.is_encoder_decoder:

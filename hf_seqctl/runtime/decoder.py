@@ -11,7 +11,9 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.masking_utils import create_bidirectional_mask
 from transformers.utils import ModelOutput
 
+from .linear import matrix_of
 from .shared_attention import SharedCrossAttention
+from .shortlist import FREQUENT, Shortlist
 
 #: (ids, prompt length, each row's input, positions in this pass) -> extra arguments for `forward`.
 StepInputs = Callable[[Tensor, int, Tensor, int], dict[str, Any]]
@@ -46,9 +48,16 @@ class Decoder(Protocol):
 
     prompt_length: int
     ids: Tensor  #: [rows, prompt + generated]
-    logits: Tensor  #: [rows, vocabulary]; for the next token.
+    shortlist: Shortlist | None
+
+    @property
+    def logits(self) -> Tensor:
+        """[rows, vocabulary]; for the next token."""
 
     def log_probs(self) -> Tensor: ...
+
+    def restrict(self, shortlist: Shortlist) -> None:
+        """From now on, other tokens score minus infinity."""
 
     def fork(self) -> "Decoder":
         """A decoder that goes on independently from here."""
@@ -78,6 +87,7 @@ class TorchDecoder:
             self._kwargs["attention_mask"] = create_bidirectional_mask(
                 model.get_decoder().config, states[:, :1], self._kwargs.get("attention_mask"), states
             )
+        self.shortlist: Shortlist | None = None
         self._forward(None)
 
     def fork(self) -> "TorchDecoder":
@@ -87,6 +97,17 @@ class TorchDecoder:
 
     def log_probs(self) -> Tensor:
         return self.logits.log_softmax(dim=1)
+
+    def restrict(self, shortlist: Shortlist) -> None:
+        """Only for a twin whose output layer is a plain one."""
+        self.shortlist, self.logits = shortlist, shortlist.expanded(shortlist.compact(self.logits))
+        head = self.model.get_output_embeddings()
+        weights = [None if part is None else part[shortlist.ids] for part in (matrix_of(head), head.bias)]
+
+        def forward(hidden: Tensor) -> Tensor:
+            return shortlist.expanded(torch.nn.functional.linear(hidden[:, -1], *weights))[:, None]
+
+        vars(head).update(forward=forward, _compiled_call_impl=None)
 
     def advance(self, parents: Tensor, tokens: Tensor) -> None:
         if len(parents) != len(self.ids) or not torch.equal(parents, torch.arange(len(parents), device=parents.device)):
@@ -145,3 +166,7 @@ class TorchDecoder:
         if self._kwargs["cache"] is not None:
             self._kwargs.pop("inputs_embeds", None)
         self.logits = outputs.logits[:, -1].to(self.ids.device, torch.float32)
+        if self.shortlist is not None:  # The model may have capped the minus infinities.
+            listed = self.shortlist.compact(self.logits)
+            listed[:, FREQUENT:] += self.shortlist.extra_mask[self.owners]
+            self.logits = self.shortlist.expanded(listed)

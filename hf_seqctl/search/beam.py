@@ -19,7 +19,7 @@ from .settings import SearchSettings
 #: An N-best list is collected for at least this many tokens, as in Li et al. 2016.
 _N_BEST_TOKENS = 20
 #: A narrowing search drops a beam this many nats behind its input's leader (Freitag and Al-Onaizan 2017).
-NARROW_MARGIN = 1.5
+NARROW_MARGIN = 1.0
 
 
 class Search:
@@ -50,7 +50,7 @@ class Search:
         room = Room.measure(settings.meter, settings.budget[rows.owners], decoder.ids[:, decoder.prompt_length :])
         log_probs = decoder.log_probs()
         scores, vetoed = self._scores(log_probs, room)
-        candidates = RowCandidates(self._keys(scores), settings.candidates)
+        candidates = RowCandidates(self._keys(scores), settings.candidates, decoder.shortlist)
         if endings is not None:
             endings.offer(rows, room, log_probs, vetoed)
             candidates.keys[rows.probes] = -torch.inf

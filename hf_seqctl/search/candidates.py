@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..length.rule import Room
+from ..runtime.shortlist import Shortlist
 from .rows import Rows
 from .settings import SearchSettings
 
@@ -29,9 +30,11 @@ class RowCandidates:
     """The `k` best tokens of each row by `keys`. Rules are checked on those alone; a row's whole vocabulary is masked
     only when it needs replacements."""
 
-    def __init__(self, keys: Tensor, k: int) -> None:
+    def __init__(self, keys: Tensor, k: int, shortlist: Shortlist | None = None) -> None:
         self._all_keys, self._k = keys, k
-        self.keys, self.tokens = top_k(keys, k)
+        self.keys, self.tokens = top_k(keys if shortlist is None else shortlist.compact(keys), k)
+        if shortlist is not None:
+            self.tokens = shortlist.ids[self.tokens]
 
     def keep_valid(self, room: Room, must_write: Tensor, eos_ids: Tensor) -> None:
         """Replace tokens that break UTF-8 and, in the rows `must_write`, tokens that add no text."""

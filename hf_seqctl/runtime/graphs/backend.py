@@ -55,6 +55,7 @@ class GraphBackend:
             return None
         modules = all_modules(backbone)
         state = [*map(_state_of, modules), None if block_weights is None else hash(block_weights.numpy().tobytes())]
+        state.append(torch.get_num_threads())
         with _BUILDING:
             built = _BUILT.get(backbone)
             if built is None or built.state != state or not torch.equal(built.sample, torch.cat(built.views)):

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ..decoder import StepInputs
 from ..grouping import Grid
+from ..shortlist import Shortlist
 from .engine import Engine
 from .linking import FEATURES
 
@@ -20,7 +21,8 @@ class GraphDecoder:
         self, engine: Engine, prompt_ids: Tensor, model_kwargs: dict[str, Any], step_inputs: StepInputs | None = None
     ) -> None:
         self.engine, self.ids, self.prompt_length = engine, prompt_ids.long(), prompt_ids.shape[1]
-        self._step_inputs = step_inputs
+        self._step_inputs, self._score = step_inputs, engine.head.scorer()
+        self.shortlist: Shortlist | None = None
         self.owners = self._sources = self._parents = torch.arange(len(prompt_ids))
         self._past = [
             np.zeros((len(prompt_ids), shape[1], 0, shape[3]), np.float32)
@@ -45,10 +47,21 @@ class GraphDecoder:
         if tokens.shape[1]:
             self._forward(tokens)
         else:
-            self.logits, self._log_probs = self.logits[parents], self._log_probs[parents]
+            self._scores = [scores[parents.numpy()] for scores in self._scores]
+
+    @property
+    def logits(self) -> Tensor:
+        return self._whole(self._scores[0])
 
     def log_probs(self) -> Tensor:
-        return self._log_probs
+        return self._whole(self._scores[1])
+
+    def restrict(self, shortlist: Shortlist) -> None:
+        self.shortlist, self._score = shortlist, self.engine.head.scorer(shortlist)
+        self._scores = [shortlist.compact(torch.from_numpy(scores)).numpy() for scores in self._scores]
+
+    def _whole(self, scores: np.ndarray) -> Tensor:
+        return torch.from_numpy(scores) if self.shortlist is None else self.shortlist.expanded(torch.from_numpy(scores))
 
     def _forward(self, tokens: Tensor) -> None:
         engine, new = self.engine, tokens.shape[1]
@@ -59,7 +72,7 @@ class GraphDecoder:
             inputs[FEATURES] = torch.zeros(1, 1, engine.features)
         hidden, *self._past = engine.step(ids=tokens, parents=self._parents, past=self._past, **inputs)
         self._parents = torch.arange(len(tokens))
-        self.logits, self._log_probs = map(torch.from_numpy, engine.head(hidden=hidden))
+        self._scores: list[np.ndarray] = self._score(hidden, self.owners)
 
     def _causal_inputs(self, new: int) -> dict[str, Any]:
         mask = torch.nn.functional.pad(self._mask[self.owners], (0, self.ids.shape[1] - self.prompt_length), value=1)

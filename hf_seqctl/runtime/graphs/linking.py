@@ -12,7 +12,7 @@ from onnx import helper
 from torch import Tensor, nn
 
 from ..linear import matrix_of
-from .quantization import ACTIVATION_LEVELS, quantized
+from .quantization import InputProfile, quantized
 from .skeletons import BLOCK_INPUT, DOMAIN, OPSET, PRODUCT
 
 #: The input that carries a length adapter's features.
@@ -40,23 +40,25 @@ class Linker:
         return name
 
     def products(
-        self, hidden: str, matrix: Tensor, bias: Tensor | None, typical: Tensor | None, widths: Sequence[int] = ()
+        self, hidden: str, matrix: Tensor, bias: Tensor | None, profile: InputProfile | None, widths: Sequence[int] = ()
     ) -> list[str]:
-        """`hidden @ matrix.T + bias`, in parts of `widths`; in int8, given the `typical` size of each input channel."""
+        """`hidden @ matrix.T + bias`, in parts of `widths`. With a `profile` of `hidden`, in int8."""
         sizes = list(widths) or [len(matrix)]
-        if typical is None:
+        if profile is None:
             outputs = [self.add("MatMul", hidden, part.T) for part in matrix.split(sizes)]
         else:
-            weights, scales, smoothing = quantized(matrix, typical)
+            weights, scales, smoothing = quantized(matrix, profile.channels)
             hidden = self.add("Mul", hidden, smoothing)
-            # Each row has a scale of its own, so a text does not depend on the others in its batch.
-            peak = self.add("Add", self.add("ReduceMax", self.add("Abs", hidden), [-1]), np.float32(1e-20))
-            step, zero = np.float32(1 / ACTIVATION_LEVELS), np.uint8(ACTIVATION_LEVELS + 1)
-            levels = self.add("QuantizeLinear", self.add("Div", hidden, peak), step, zero)
+            if profile.uneven_rows:
+                peak = self.add("ReduceMax", self.add("Abs", hidden), [-1])
+                peak = self.add("Add", peak, np.float32(1e-20))
+                hidden = self.add("Div", hidden, peak)
             outputs = [
-                self.add("Mul", self.add("MatMulIntegerToFloat", levels, part.T, step, scale, zero, domain=_ORT), peak)
+                self.add("DynamicQuantizeMatMul", hidden, part.T, scale, domain=_ORT)
                 for part, scale in zip(weights.split(sizes), scales.split(sizes), strict=True)
             ]
+            if profile.uneven_rows:
+                outputs = [self.add("Mul", output, peak) for output in outputs]
         if bias is None:
             return outputs
         return [self.add("Add", output, part) for output, part in zip(outputs, bias.split(sizes), strict=True)]
@@ -96,9 +98,13 @@ def float_value(name: str) -> onnx.ValueInfoProto:
 
 
 def link(
-    skeleton: onnx.ModelProto, model: nn.Module, typical: Mapping[str, Tensor], block_weights: Tensor | None, fuse: bool
+    skeleton: onnx.ModelProto,
+    model: nn.Module,
+    profiles: Mapping[str, InputProfile],
+    block_weights: Tensor | None,
+    fuse: bool,
 ) -> onnxruntime.InferenceSession:
-    """`typical` has the layers to run in int8. `block_weights` [blocks, features, width] are a length adapter's."""
+    """`profiles` has the layers to run in int8. `block_weights` [blocks, features, width] are a length adapter's."""
     graph, linker, inputs = skeleton.graph, Linker(), list(skeleton.graph.input)
     readers = defaultdict(list)
     for node in graph.node:
@@ -114,12 +120,12 @@ def link(
         elif node.op_type != PRODUCT:
             linker.nodes.append(node)
         elif group := readers.pop(node.input[0], None):
-            _link_products(linker, group, model, typical.get(_layer(node)), fuse)
+            _link_products(linker, group, model, profiles.get(_layer(node)), fuse)
     return linker.session(inputs, graph.output, initializer=graph.initializer)
 
 
 def _link_products(
-    linker: Linker, group: Sequence[onnx.NodeProto], model: nn.Module, typical: Tensor | None, fuse: bool
+    linker: Linker, group: Sequence[onnx.NodeProto], model: nn.Module, profile: InputProfile | None, fuse: bool
 ) -> None:
     """Placeholders that read the same input. Fusing them saves operations, and costs a copy of the output."""
     layers: list[Any] = [model.get_submodule(_layer(node)) for node in group]
@@ -129,10 +135,10 @@ def _link_products(
         pairs = zip(layers, widths, strict=True)
         bias = torch.cat([torch.zeros(width) if layer.bias is None else layer.bias.float() for layer, width in pairs])
     if fuse and len(group) > 1:
-        [output] = linker.products(group[0].input[0], matrix, bias, typical)
+        [output] = linker.products(group[0].input[0], matrix, bias, profile)
         linker.add("Split", output, widths, outputs=names, axis=-1)
         return
-    for output, name in zip(linker.products(group[0].input[0], matrix, bias, typical, widths), names, strict=True):
+    for output, name in zip(linker.products(group[0].input[0], matrix, bias, profile, widths), names, strict=True):
         linker.add("Identity", output, outputs=[name])
 
 

@@ -5,7 +5,7 @@ each channel is divided by its typical size, and the weights take up the differe
 """
 
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,8 @@ from ..linear import is_linear
 from ..prompting import Prompter
 from ..twin import copied_tree
 
-ACTIVATION_LEVELS = 127
+#: The layers that follow an activation function. The others read a norm or an average, whose rows are alike in size.
+_AFTER_ACTIVATION = (".wo", ".fc2", ".down_proj", ".mlp.c_proj")
 #: Which channels are large depends little on the text.
 _SAMPLES = (
     (
@@ -29,6 +30,11 @@ _SAMPLES = (
 )
 
 
+class InputProfile(NamedTuple):
+    channels: Tensor  #: The typical size of each, relative to its row.
+    uneven_rows: bool  #: Whether each row needs a scale of its own.
+
+
 def sample_batch(prompter: Prompter, most_tokens: int = 48) -> dict[str, Any]:
     """Sample pairs without the model's prompt, which would make a model's arithmetic depend on it."""
     plain = Prompter(prompter.backbone, prompter.tokenizer)
@@ -37,19 +43,20 @@ def sample_batch(prompter: Prompter, most_tokens: int = 48) -> dict[str, Any]:
     return plain.pair_batch(*([row[-most_tokens:] for row in side] for side in ids))
 
 
-def typical_inputs(model: nn.Module, batch: dict[str, Any]) -> dict[str, Tensor]:
-    """By linear layer, the typical size of each input channel, relative to its row."""
-    sizes: dict[str, Tensor] = {}
+def input_profiles(model: nn.Module, batch: dict[str, Any]) -> dict[str, InputProfile]:
+    """By the name of each linear layer."""
+    profiles: dict[str, InputProfile] = {}
 
     def measure(name: str, layer: nn.Module, hidden: Tensor) -> Tensor:
         squares = nn.functional.normalize(hidden.flatten(0, -2).float(), dim=1).square().mean(dim=0)
         # A channel that is silent in the samples may not be so on other text.
-        sizes[name] = (squares + squares[squares > 0].nanmedian().nan_to_num(1.0) / 4).sqrt()
+        channels = (squares + squares[squares > 0].nanmedian().nan_to_num(1.0) / 4).sqrt()
+        profiles[name] = InputProfile(channels, name.endswith(_AFTER_ACTIVATION))
         return layer(hidden)
 
     copy = copied_tree(model, lambda name, layer: partial(measure, name, layer) if is_linear(layer) else None)
     copy(**{key: value for key, value in batch.items() if key != "labels"})
-    return sizes
+    return profiles
 
 
 def _weight_levels() -> int:

@@ -4,11 +4,12 @@ Run as `python -m ... CLASS CONFIG FOLDER`. It has a process of its own because 
 """
 
 import json
+import os
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import onnx_ir
 import torch
@@ -115,8 +116,22 @@ class _Functions(nn.Module):
         return seen[0][:, -1]
 
 
+def _extend_caches_in_attention(graph: onnx_ir.Graph) -> None:
+    """`Attention` can append to its cache by itself, which it does in parallel."""
+    for node in [node for node in graph if node.op_type == "Attention" and len(node.inputs) >= 4]:
+        query, keys, values, mask, *_ = cast(list[onnx_ir.Value], node.inputs)
+        joins = [join for value in (keys, values) if (join := value.producer()) and join.op_type == "Concat"]
+        if len(joins) == 2 and all(len(value.uses()) == 1 for value in (keys, values)):
+            (old_keys, new_keys), (old_values, new_values) = (join.inputs for join in joins)
+            inputs = [query, new_keys, new_values, mask, old_keys, old_values]
+            fused = onnx_ir.node("Attention", inputs, node.attributes, num_outputs=3)
+            onnx_ir.convenience.replace_nodes_and_values(
+                graph, node, [node, *joins], [fused], [node.outputs[0], keys, values], fused.outputs
+            )
+
+
 def _export(functions: _Functions, function: Callable[..., list[Tensor]], path: Path, **inputs: Any) -> None:
-    """Each of `inputs` is an example, or a list of them, with the axes that vary. Lists are named `past.0` and so on."""
+    """Each of `inputs` is an example, or a list of them (named `past.0` and so on), with the axes that vary."""
     examples, shapes, names = [], [], []
     for name, (example, axes) in inputs.items():
         varying = [dict.fromkeys(axes, torch.export.Dim.DYNAMIC)]
@@ -137,6 +152,7 @@ def _export(functions: _Functions, function: Callable[..., list[Tensor]], path: 
         value.const_value = None
         graph.inputs.append(value)
     program.optimize()
+    _extend_caches_in_attention(graph)
     for value in [value for value in graph.inputs if not value.uses()]:
         graph.inputs.remove(value)
     onnx_ir.passes.common.ClearMetadataAndDocStringPass()(program.model)
@@ -173,4 +189,5 @@ def trace(model: PreTrainedModel, folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    os.environ["TRANSFORMERS_SDPA_FORCE_GQA"] = "1"  # Or shared keys would be copied for each head.
     trace(_hollow_model(sys.argv[1], json.loads(sys.argv[2])), Path(sys.argv[3]))
