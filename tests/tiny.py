@@ -79,8 +79,9 @@ def model(architecture, tok, seed=0, width=32, eos_bias=0.0, **options):
     """A random model with peaked predictions. `eos_bias` makes it end sooner."""
     torch.manual_seed(seed)
     ids = dict(vocab_size=len(tok), pad_token_id=0, eos_token_id=1, bos_token_id=3, tie_word_embeddings=False) | options
-    if architecture == "t5":
-        config = hf.T5Config(
+    if architecture in ("t5", "mt5"):
+        config = hf.AutoConfig.for_model(
+            architecture,
             d_model=width,
             d_kv=8,
             d_ff=width,
@@ -90,13 +91,14 @@ def model(architecture, tok, seed=0, width=32, eos_bias=0.0, **options):
             feed_forward_proj="gated-gelu",
             **ids,
         )
-    elif architecture == "bart":
+    elif architecture in ("bart", "mbart", "marian", "pegasus"):
         sizes = {
             f"{side}_{name}": size
             for side in ("encoder", "decoder")
             for name, size in (("layers", 2), ("attention_heads", 2), ("ffn_dim", width))
         }
-        config = hf.BartConfig(
+        config = hf.AutoConfig.for_model(
+            architecture,
             d_model=width,
             init_std=0.3,
             max_position_embeddings=128,

@@ -9,7 +9,7 @@ from transformers.modeling_outputs import BaseModelOutput
 from ..prompting import Prompter
 from .head import Head
 from .linking import link
-from .quantization import sample_batch, input_profiles
+from .quantization import input_profiles, sample_batch
 from .session import Session
 from .skeletons import skeletons_of
 

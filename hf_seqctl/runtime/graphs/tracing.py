@@ -99,6 +99,7 @@ class _Functions(nn.Module):
         cache.cross_attention_cache = _cache_of(sources)
         cache.is_updated = dict.fromkeys(range(len(sources) // 2), True)
         states = (sources[0][:, 0],)  # The layers read the cache instead.
+        source_mask = source_mask.expand(-1, -1, grid[0].shape[1] * ids.shape[1], -1)  # `Attention` does not broadcast.
         inputs = {"decoder_input_ids": ids, "attention_mask": source_mask, "encoder_outputs": states}
         return [self._head_input(cache=cache, **inputs), *_tensors_of(own)]
 
@@ -142,11 +143,12 @@ def _export(functions: _Functions, function: Callable[..., list[Tensor]], path: 
         names += [f"{name}.{index}" for index in range(len(example))] if isinstance(example, list) else [name]
     functions.forward = function
     traced = torch.export.export(functions, tuple(examples), dynamic_shapes=shapes)
-    if any(isinstance(value, Tensor) and value.numel() > 1 for value in traced.constants.values()):
+    weights = dict(functions.named_parameters()) | dict(functions.named_buffers())
+    if any(value.numel() > 1 for name, value in traced.constants.items() if name not in weights):
         raise ValueError("The model computes with tensors that are not among its weights.")
     program = torch.onnx.export(traced, input_names=names, opset_version=OPSET, optimize=False, verbose=False)
     assert program is not None
-    graph, weights = program.model.graph, dict(functions.named_parameters()) | dict(functions.named_buffers())
+    graph = program.model.graph
     for name in weights.keys() & graph.initializers.keys():  # They become inputs, named as in the model.
         value = graph.initializers.pop(name)
         value.const_value = None
