@@ -1,144 +1,172 @@
-"""Our `generate` beside stock `generate` and CTranslate2, in alternating runs in one process.
+"""Each way of generating beside its peers: medians of alternating runs, with peak memory and quality.
 
-    python benchmarks/speed.py DATA --rows 64
+    python benchmarks/speed.py DATA --cases headlines interfaces
 
-Peak memory is measured in a fresh process for each system, since freed memory is not always returned.
+DATA holds the folders news_headlines and cnn_highlights. Each system has a process of its own, so that thread pools do
+not meet, and one run before it is timed. Memory is the peak beyond that of the imports, so it includes the weights.
 """
 
 import argparse
 import multiprocessing
+import re
 import resource
 import statistics
-import tempfile
-import time
-from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import common
-import torch
-import transformers
+import psutil
+import systems
+from systems import Case, command_line, ctranslate2, ours, pipeline, stock
+from transformers import AutoTokenizer
 
 import hf_seqctl
-from hf_seqctl.length.meter import meter_for
+from hf_seqctl.data.loading import DataSource
+from hf_seqctl.metrics import Outputs, metric_named
 from hf_seqctl.metrics.report import markdown_table
 
-STOCK = {"num_beams": 4, "max_new_tokens": 16, "early_stopping": True}
-OURS = {"num_beams": 4, "length_bytes": 50}
-STEPS = {"min_new_tokens": 16, "max_new_tokens": 16}
+OURS = {"ours": ours, "ours, fast": partial(ours, fast=True)}
+PEERS = {"CTranslate2 fp32": ctranslate2, "CTranslate2 int8": partial(ctranslate2, compute_type="int8")}
+HEADLINES = Case(
+    "news_headlines",
+    "google/flan-t5-small",
+    {"stock": stock} | PEERS | OURS,
+    rows={32: 256, 1: 24},
+    ours={"num_beams": 4, "length_bytes": 50},
+    stock={"num_beams": 4, "max_new_tokens": 16, "early_stopping": True},
+    prefix="Write a headline: ",
+)
+FEATURES = {
+    "words": {"length_bytes": None, "length_words": 8},
+    "graphemes": {"length_bytes": None, "length_graphemes": 50},
+    "Shift_JIS bytes": {"length_encoding": "shift_jis"},
+    "subtitle": {"length_bytes": None, "length_preset": "subtitle"},
+    "40 to 50 bytes": {"min_length_bytes": 40},
+    "fixlen": {"length_strategy": "fixlen"},
+    "fixrng": {"length_strategy": "fixrng"},
+    "antiLM": {"mmi": hf_seqctl.AntiLM()},
+    "bidi": {"mmi": hf_seqctl.Bidi(HEADLINES.model)},
+}
+SUMMARIES = replace(HEADLINES, dataset="cnn_highlights", source_tokens=800, prefix="Summarize: ")
+BART = {"num_beams": 4, "max_new_tokens": 141, "min_length": 56, "no_repeat_ngram_size": 3, "length_penalty": 2.0}
+CHAT = replace(
+    SUMMARIES,
+    model="HuggingFaceTB/SmolLM2-135M-Instruct",
+    systems={"stock": stock} | OURS,
+    rows={8: 8, 1: 3},
+    ours={"num_beams": 4, "length_bytes": 100},
+    stock={"num_beams": 4, "max_new_tokens": 24},
+    source_tokens=300,
+)
 
 
-def median_seconds(runs: dict[str, Callable[[], Any]], repeats: int) -> dict[str, float]:
-    times: dict[str, list[float]] = {name: [] for name in runs}
-    for _ in range(repeats):
-        for name, run in runs.items():
-            start = time.perf_counter()
-            run()
-            if torch.accelerator.is_available():
-                torch.accelerator.synchronize()
-            times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(values) for name, values in times.items()}
+def single_path(**mode: Any) -> Case:
+    mode["num_beams"] = 1
+    return replace(HEADLINES, rows={32: 64, 1: 8}, ours=HEADLINES.ours | mode, stock=HEADLINES.stock | mode)
 
 
-def batches(model: hf_seqctl.SeqCtlModel, sources: list[str], size: int) -> list[dict[str, torch.Tensor]]:
-    """Sorted by length, for every system alike."""
-    ids = sorted(model.prompter.source_ids(sources), key=len)
-    encoded = [model.prompter.source_batch(ids[start : start + size]) for start in range(0, len(ids), size)]
-    return [{key: value.to(model.device) for key, value in batch.items()} for batch in encoded]
+CASES = {
+    "headlines": HEADLINES,
+    "interfaces": replace(
+        HEADLINES, systems={"generate": ours, "pipeline": pipeline, "command line": command_line}, rows={32: 1000}
+    ),
+    "fast-interfaces": replace(
+        HEADLINES,
+        systems={run.__name__: partial(run, fast=True) for run in (ours, pipeline, command_line)},
+        rows={32: 1000},
+    ),
+    "greedy": single_path(),
+    "sampling": single_path(do_sample=True),
+    "features": replace(
+        HEADLINES,
+        systems={"bytes": ours} | {name: partial(ours, **options) for name, options in FEATURES.items()},
+        rows={32: 32, 1: 4},
+    ),
+    "learned": replace(HEADLINES, model=hf_seqctl.HEADLINE_MODEL, systems={"stock": stock} | OURS, rows={32: 32, 1: 4}),
+    "t5-articles": replace(SUMMARIES, rows={32: 32, 1: 3}),
+    "bart": replace(
+        SUMMARIES,
+        model="facebook/bart-large-cnn",
+        rows={4: 4, 1: 2},
+        ours={"length_bytes": 400},
+        stock=BART,
+        prefix="",
+    ),
+    "causal": CHAT,
+    "causal-short": replace(CHAT, dataset="news_headlines", source_tokens=None, rows={32: 32}),
+}
+
+_worker: dict[str, Any] = {}
 
 
-def run_all(model: Any, inputs: list[dict[str, torch.Tensor]], **options: Any) -> None:
-    for batch in inputs:
-        model.generate(**batch, **options)
+def start(case: Case, name: str, sources: list[str]) -> None:
+    common.quiet()
+    _worker["imports"] = psutil.Process().memory_info().rss
+    _worker["write"] = case.systems[name](case, sources)
 
 
-def ctranslate2_runner(model: hf_seqctl.SeqCtlModel, name: str) -> Callable[[list[dict[str, torch.Tensor]]], None]:
-    import ctranslate2
-
-    with tempfile.TemporaryDirectory() as folder:
-        ctranslate2.converters.TransformersConverter(name).convert(folder, force=True)
-        translator = ctranslate2.Translator(folder, model.device.type, intra_threads=torch.get_num_threads())
-
-    def run(inputs: list[dict[str, torch.Tensor]]) -> None:
-        for batch in inputs:
-            rows = [
-                ids[mask == 1].tolist() for ids, mask in zip(batch["input_ids"], batch["attention_mask"], strict=True)
-            ]
-            translator.translate_batch(
-                list(map(model.tokenizer.convert_ids_to_tokens, rows)), beam_size=4, max_decoding_length=16
-            )
-
-    return run
+def run_once() -> tuple[float, float, list[str]]:
+    """Seconds, megabytes and texts."""
+    begun = perf_counter()
+    texts = _worker["write"]()
+    seconds, peak = perf_counter() - begun, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 2**10
+    return seconds, (peak - _worker["imports"]) / 2**20, texts
 
 
-def peak_megabytes(arguments: argparse.Namespace, sources: list[str], size: int, ours: bool) -> float:
-    common.parser(None)
-    model = common.load(arguments).model
-    run_all(model if ours else model.backbone, batches(model, sources, size), **(OURS if ours else STOCK))
-    if model.device.type != "cpu":
-        return torch.accelerator.max_memory_allocated() / 2**20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+def read(case: Case, data: Path, split: str, count: int) -> list[dict[str, Any]]:
+    rows = DataSource(dataset=str(data / case.dataset)).rows(split, None)
+    if case.source_tokens:
+        tokenizer = AutoTokenizer.from_pretrained(case.model)
+        rows = [row for row in rows[:200] if len(tokenizer.tokenize(row["source"])) >= case.source_tokens]
+    return list(islice(cycle(rows), count))
 
 
-def in_fresh_process(function: Callable[..., float], *arguments: Any) -> float:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-def table_seconds(name: str) -> float:
-    """What the first budgeted call adds, for all three units."""
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-    start = time.perf_counter()
-    meter = meter_for(tokenizer, len(tokenizer))
-    meter.tally(torch.ones(1, 1, dtype=torch.long), list(hf_seqctl.length.units.UNITS.values()))
-    meter.tables(hf_seqctl.length.endings.ending_tokens, torch.device("cpu"))
-    return time.perf_counter() - start
+def race(case: Case, rows: list[dict[str, Any]], repeats: int, warm_up: bool) -> list[list[str]]:
+    sources, references = [row["source"] for row in rows], [row["references"] for row in rows]
+    context = multiprocessing.get_context("forkserver")
+    with ExitStack() as stack:
+        pools = {name: stack.enter_context(ProcessPoolExecutor(1, context)) for name in case.systems}
+        for name, pool in pools.items():
+            pool.submit(start, case, name, sources).result()
+        rounds = [[pool.submit(run_once).result() for pool in pools.values()] for _ in range(warm_up + repeats)]
+    table, first = [], statistics.median(runs[0][0] for runs in rounds[warm_up:])
+    for name, runs in zip(case.systems, zip(*rounds[warm_up:], strict=True), strict=True):
+        seconds, (_, megabytes, texts) = statistics.median(run[0] for run in runs), runs[-1]
+        scores = (metric_named(metric).score(Outputs(texts, references)) for metric in ("rouge1", "cut_off_rate"))
+        figures = f"{len(rows) / seconds:.3g}", f"{first / seconds:.2f}", f"{megabytes:.0f}"
+        table.append([str(case.batch), str(len(rows)), name, *figures, *(f"{score:.1f}" for score in scores)])
+    return table
 
 
 def main() -> None:
-    parser = common.parser(__doc__)
+    common.quiet()
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
+    parser.add_argument("--systems", default="", help="a regular expression for the systems to run")
+    parser.add_argument("--batch", type=int, help="only this size; default: the case's own")
+    parser.add_argument("--rows", type=int, help="default: the case's own")
+    parser.add_argument("--split", default="test")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--large-vocabulary", default="FacebookAI/xlm-roberta-base")
-    parser.set_defaults(rows=64)
+    parser.add_argument("--cold", action="store_true", help="time the first run too")
     arguments = parser.parse_args()
-    sources = [row["source"] for row in common.read(arguments)]
-    memory = {
-        (size, ours): in_fresh_process(peak_megabytes, arguments, sources[: max(size, 2)], size, ours)
-        for size in (32, 1)
-        for ours in (False, True)
-    }
-    write = common.load(arguments)
-    model, peer = write.model, ctranslate2_runner(write.model, arguments.model)
-    table = []
-    for size, texts in ((32, sources), (1, sources[:12])):
-        inputs = batches(model, texts, size)
-        run_all(model, inputs[:1], **OURS)
-        runs = {
-            "stock generate": partial(run_all, model.backbone, inputs, **STOCK),
-            "our generate": partial(run_all, model, inputs, **OURS),
-            "our generate, early_stopping": partial(run_all, model, inputs, **OURS, early_stopping=True),
-            "our pipeline": partial(write, texts, batch_size=size, **OURS),
-            "CTranslate2": partial(peer, inputs),
-        }
-        seconds = median_seconds(runs, arguments.repeats)
-        peaks = {"stock generate": f"{memory[size, False]:.0f}", "our generate": f"{memory[size, True]:.0f}"}
-        for name, value in seconds.items():
-            speed = seconds["stock generate"] / value
-            table.append([str(size), name, f"{len(texts) / value:.1f}", f"{speed:.2f}", peaks.get(name, "")])
-    print(markdown_table(["batch", "system", "texts/s", "x stock", "peak MB"], table), end="\n\n")
-    table = []
-    for size, count in ((32, 32), (1, 4)):
-        inputs = batches(model, sources[:count], size)
-        for mode, options in (("greedy", STEPS), ("sampling", STEPS | {"do_sample": True})):
-            runs = {
-                "stock": partial(run_all, model.backbone, inputs, **options),
-                "ours": partial(run_all, model, inputs, length_bytes=1000, **options),
-            }
-            seconds = median_seconds(runs, arguments.repeats)
-            table.append([str(size), mode, f"{seconds['ours'] / seconds['stock']:.2f}"])
-    print(markdown_table(["batch", "16 steps of", "time / stock's"], table), end="\n\n")
-    print(f"Cost tables for {arguments.large_vocabulary}: {table_seconds(arguments.large_vocabulary):.2f} s")
+    multiprocessing.set_forkserver_preload([])  # Inherited imports would be counted as they were touched.
+    for name in arguments.cases:
+        case, table = CASES[name], []
+        chosen = {key: system for key, system in case.systems.items() if re.search(arguments.systems, key)}
+        if chosen.keys() & PEERS.keys():
+            systems.convert(case.model)
+        for batch in [arguments.batch] if arguments.batch else case.rows:
+            rows = read(case, arguments.data, arguments.split, arguments.rows or case.rows.get(batch, batch))
+            table += race(replace(case, systems=chosen, batch=batch), rows, arguments.repeats, not arguments.cold)
+        header = ["batch", "rows", "system", "texts/s", "x first", "MB", "ROUGE-1", "cut off"]
+        print(f"{name}\n{markdown_table(header, table)}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 import common
-from speed import in_fresh_process
+from timing import in_fresh_process
 
 from hf_seqctl.training.recipe import Recipe
 from hf_seqctl.training.run import train
