@@ -67,6 +67,8 @@ class Decoder(Protocol):
 
 
 class TorchDecoder:
+    logits: Tensor
+
     def __init__(
         self,
         model: PreTrainedModel,
@@ -102,10 +104,10 @@ class TorchDecoder:
         """Only for a twin whose output layer is a plain one."""
         self.shortlist, self.logits = shortlist, shortlist.expanded(shortlist.compact(self.logits))
         head = self.model.get_output_embeddings()
-        weights = [None if part is None else part[shortlist.ids] for part in (matrix_of(head), head.bias)]
+        matrix, bias = matrix_of(head)[shortlist.ids], None if head.bias is None else head.bias[shortlist.ids]
 
         def forward(hidden: Tensor) -> Tensor:
-            return shortlist.expanded(torch.nn.functional.linear(hidden[:, -1], *weights))[:, None]
+            return shortlist.expanded(torch.nn.functional.linear(hidden[:, -1], matrix, bias))[:, None]
 
         vars(head).update(forward=forward, _compiled_call_impl=None)
 
@@ -113,7 +115,7 @@ class TorchDecoder:
         if len(parents) != len(self.ids) or not torch.equal(parents, torch.arange(len(parents), device=parents.device)):
             self._reorder(parents)
         if not tokens.shape[1]:
-            self.logits: Tensor = self.logits[parents]
+            self.logits = self.logits[parents]
             return
         cache = self._kwargs.get("cache")
         self_cache = getattr(cache, "self_attention_cache", cache)

@@ -14,7 +14,8 @@ _FEWEST_INPUTS = 8
 _MOST_RARE = 0.3
 #: A high rank is in this top share of the vocabulary, which is estimated from every `_STRIDE`-th id.
 _HIGH_RANK, _STRIDE = 0.1, 16
-_AGREEING_INPUTS = 0.7
+#: Of a source's rare words, T5 ranks about 60% high when it summarises, and under 40% when it translates.
+_LEAST_HIGH = 0.5
 
 
 def shortlist(needed: Tensor, size: int, vocabulary: int, always: int = 0) -> Tensor:
@@ -73,4 +74,4 @@ def task_suits_shortlist(source_ids: Tensor, is_text: Tensor, first_logits: Tens
     sample = first_logits[:, ::_STRIDE]
     bar = sample.kthvalue(int(sample.shape[1] * (1 - _HIGH_RANK)), keepdim=True).values
     high = rare & (first_logits.gather(1, source_ids.clamp(max=first_logits.shape[1] - 1)) > bar)
-    return bool((2 * high.sum(dim=1) > rare.sum(dim=1)).float().mean() >= _AGREEING_INPUTS)
+    return bool(high.sum() > _LEAST_HIGH * rare.sum())

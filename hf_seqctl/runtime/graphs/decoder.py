@@ -17,6 +17,8 @@ from .linking import FEATURES
 class GraphDecoder:
     """Its arrays are replaced and never written to, so a fork shares them."""
 
+    _scores: list[np.ndarray]  #: Logits and log-probabilities, of the shortlist if there is one.
+
     def __init__(
         self, engine: Engine, prompt_ids: Tensor, model_kwargs: dict[str, Any], step_inputs: StepInputs | None = None
     ) -> None:
@@ -72,7 +74,7 @@ class GraphDecoder:
             inputs[FEATURES] = torch.zeros(1, 1, engine.features)
         hidden, *self._past = engine.step(ids=tokens, parents=self._parents, past=self._past, **inputs)
         self._parents = torch.arange(len(tokens))
-        self._scores: list[np.ndarray] = self._score(hidden, self.owners)
+        self._scores = self._score(hidden, self.owners)
 
     def _causal_inputs(self, new: int) -> dict[str, Any]:
         mask = torch.nn.functional.pad(self._mask[self.owners], (0, self.ids.shape[1] - self.prompt_length), value=1)
