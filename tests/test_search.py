@@ -265,6 +265,15 @@ def test_a_huge_budget_allocates_no_more_than_a_small_one():
     assert allocated(100_000) <= 1.05 * allocated(50)
 
 
+def test_a_call_under_autocast_leaves_the_model_as_it_was():
+    stock, model, _, inputs = setup("t5")
+    expected = stock.generate(**inputs, num_beams=2, max_new_tokens=5)
+    with torch.autocast("cpu"):
+        model.generate(**inputs, length_bytes=20, num_beams=3)
+    assert not any("forward" in vars(module) for module in stock.modules())
+    assert torch.equal(stock.generate(**inputs, num_beams=2, max_new_tokens=5), expected)
+
+
 def test_threads_share_a_model():
     _, model, _, inputs = setup("t5", width=256)
 

@@ -25,7 +25,7 @@ def test_a_shortlist_is_stock_decoding_with_the_other_tokens_banned(architecture
     model, options = hf_seqctl.control(stock, TOK), {"max_new_tokens": 8, "no_repeat_ngram_size": 1}
     ours = model.generate(SOURCES, shortlist=True, **options)
     for source, written in zip(SOURCES, ours, strict=True):
-        first = tiny.log_probs(stock, source.tolist(), [])[0].topk(8).indices
+        first = tiny.log_probs(stock, source.tolist(), [])[0].topk(48).indices
         banned = sorted(set(range(FREQUENT + 1, len(TOK))) - {*source.tolist(), *first.tolist()})
         assert torch.equal(written, stock.generate(source[None], suppress_tokens=banned, **options)[0])
     assert not torch.equal(ours, model.generate(SOURCES, **options))

@@ -5,7 +5,6 @@ the positions of one row, and the cache never has to follow the beams.
 """
 
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -16,6 +15,8 @@ from transformers import PreTrainedModel
 from .grouping import Grid
 
 CROSS_ATTENTION_NAMES = ("EncDecAttention", "encoder_attn")
+#: The names of such a layer's first and last products.
+_ENDS = (("q", "o"), ("q_proj", "out_proj"), ("q_proj", "o_proj"))
 
 
 def cross_attention_layers(model: PreTrainedModel) -> list[nn.Module]:
@@ -38,9 +39,12 @@ class SharedCrossAttention:
             return None
         if decoder.config._attn_implementation not in ("sdpa", "eager"):
             return None
+        ends = next((names for names in _ENDS if all(layer._modules.keys() >= {*names} for layer in layers)), None)
+        if ends is None:
+            return None
         shared = cls()
         for layer in layers:
-            vars(layer)["forward"] = partial(shared._attend, partial(type(layer).forward, layer))
+            vars(layer)["forward"] = partial(shared._attend, layer, ends)
         return shared
 
     def arrange(self, sources: Tensor, inputs: int) -> None:
@@ -49,12 +53,21 @@ class SharedCrossAttention:
         in_place = torch.equal(grid.places, torch.arange(grid.rows.numel(), device=sources.device))
         self._inputs, self.grid = inputs, None if in_place else grid
 
-    def _attend(self, forward: Callable[..., tuple[Any, ...]], hidden_states: Tensor, *args: Any, **kwargs: Any) -> Any:
-        grid, shape = self.grid, hidden_states.shape[1:]
-        if grid is None:
-            queries = hidden_states.reshape(self._inputs, -1, shape[-1])
-        else:
-            queries = hidden_states.index_select(0, grid.rows.flatten()).view(grid.rows.shape[0], -1, shape[-1])
-        output, *rest = forward(queries, *args, **kwargs)
-        output = output.reshape(-1, *shape)
-        return output if grid is None else output.index_select(0, grid.places), *rest
+    def _attend(self, layer: Any, ends: tuple[str, str], hidden_states: Tensor, *args: Any, **kwargs: Any) -> Any:
+        """The first and last products run on the rows, and only what lies between them on the grid."""
+        first, last = (layer._modules[name] for name in ends)
+        queries = self._by_input(first(hidden_states))
+        vars(layer)[ends[0]] = lambda _: queries
+        vars(layer)[ends[1]] = lambda mixed: last(self._by_row(mixed, hidden_states.shape[1]))
+        output = type(layer).forward(layer, queries, *args, **kwargs)
+        vars(layer).update(zip(ends, (first, last), strict=True))
+        return output
+
+    def _by_input(self, states: Tensor) -> Tensor:
+        if self.grid is None:
+            return states.reshape(self._inputs, -1, states.shape[-1])
+        return states.index_select(0, self.grid.rows.flatten()).view(self.grid.rows.shape[0], -1, states.shape[-1])
+
+    def _by_row(self, states: Tensor, positions: int) -> Tensor:
+        states = states.reshape(-1, positions, states.shape[-1])
+        return states if self.grid is None else states.index_select(0, self.grid.places)

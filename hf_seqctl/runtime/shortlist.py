@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 FREQUENT = 8192
-_FIRST_TOKENS = 8
+_FIRST_TOKENS = 48
 #: Fewer inputs say too little about their task, and gain little.
 _FEWEST_INPUTS = 8
 #: The share of English text outside the frequent ids is about a seventh.

@@ -54,8 +54,10 @@ def copied_tree(module: nn.Module, forward_of: Callable[[str, nn.Module], Any], 
 
 def fast_twin(model: PreTrainedModel, patched: bool | None = None) -> PreTrainedModel:
     """`model` with faster kernels and less Python for the same arithmetic. Only for use without gradients."""
-    if (is_patched(model) if patched is None else patched) or torch.is_autocast_enabled("cpu"):
+    if is_patched(model) if patched is None else patched:
         return shallow_copy(model)
+    if torch.is_autocast_enabled("cpu"):
+        return copied_tree(model, lambda *_: None)
     weights = {weight for module in all_modules(model) for weight in module._parameters.values() if weight is not None}
     twin = _tuned(model, pack=sum(weight.numel() for weight in weights) <= _MOST_WEIGHTS_TO_PACK)
     if model.config.is_encoder_decoder and model.main_input_name == "input_ids":
