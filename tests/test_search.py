@@ -265,6 +265,19 @@ def test_a_huge_budget_allocates_no_more_than_a_small_one():
     assert allocated(100_000) <= 1.05 * allocated(50)
 
 
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize("architecture", ["gpt2", "llama"])
+def test_a_cache_kept_in_place_gives_stock_ids_as_inputs_finish(architecture, beams):
+    tok = tiny.tokenizer()
+    stock = tiny.model(architecture, tok, eos_bias=1.0)
+    inputs = tiny.encode(stock, tok, [text[:size] for text in tiny.CORPUS for size in (9, 30)])
+    options = inputs | {"num_beams": beams, "max_new_tokens": 80, "early_stopping": True}
+    expected = tiny.texts(stock, tok, inputs, stock.generate(**options))
+    assert len({*map(len, expected)}) > 2
+    output = hf_seqctl.control(stock, tok).generate(**options, length_bytes=9999)
+    assert tiny.texts(stock, tok, inputs, output) == expected
+
+
 def test_a_call_under_autocast_leaves_the_model_as_it_was():
     stock, model, _, inputs = setup("t5")
     expected = stock.generate(**inputs, num_beams=2, max_new_tokens=5)

@@ -12,6 +12,7 @@ from transformers.masking_utils import create_bidirectional_mask
 from transformers.utils import ModelOutput
 
 from .linear import matrix_of
+from .prompt_cache import PromptCache
 from .shared_attention import SharedCrossAttention
 from .shortlist import FREQUENT, Shortlist
 
@@ -141,6 +142,11 @@ class TorchDecoder:
             self._forget_finished_sources(cache)
         elif hasattr(self.model, "_reorder_cache") and cache is not None:
             self._kwargs["cache"] = self.model._reorder_cache(cache, parents)
+        elif isinstance(cache, PromptCache):
+            cache.follow(parents, self.owners)
+        elif PromptCache.can_replace(cache, self.ids):
+            self._kwargs["cache"] = PromptCache(cache, self.prompt_length)
+            self._kwargs["cache"].follow(parents, self.owners)
         elif hasattr(cache, "reorder_cache"):
             cache.reorder_cache(parents)
         else:  # A cache that cannot follow its rows is dropped, and each step reads the whole text.
