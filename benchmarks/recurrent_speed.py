@@ -35,6 +35,8 @@ System = tuple[nn.Module, list[Callable[[], Tensor]]]  #: A model, and its loss 
 
 def ours(config: RnnSeq2SeqConfig, batches: list[Batch], **changes: Any) -> System:
     model = RnnSeq2SeqForConditionalGeneration(RnnSeq2SeqConfig.from_dict(config.to_dict() | changes))
+    if config.length_method == "lenemb":  # Their values do not affect the time.
+        model.length_input.costs.fill_(5)
     return model, [partial(lambda batch: model(**batch).loss, batch) for batch in batches]
 
 

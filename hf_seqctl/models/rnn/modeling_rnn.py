@@ -16,7 +16,7 @@ from ...length.units import unit_named
 from ...runtime.copied_words import CopiedWords
 from .attention import Memory, ZeroLinear
 from .configuration_rnn import RnnSeq2SeqConfig
-from .decoder import FeedingDecoder, FusedDecoder
+from .decoder import Decoded, FeedingDecoder, FusedDecoder
 from .encoder import Encoder, SentenceEncoder, Source
 from .features import Features
 from .heads import HEADS
@@ -138,22 +138,37 @@ class RnnSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
         embedded = self.embedding(embeddable(words, config))
         inputs = torch.cat([embedded, *self.length_input(words, length, spellings, cache)], dim=2)
         decoded = self.decoder(self.dropout(inputs), source, cache)
-        choices = self.head(decoded, embedded, source.words, labels)
         output: dict[str, Any] = {"cache": None if use_cache is False else cache, "source_mask": source.words >= 0}
-        if labels is None or not self.training:
+        if labels is not None and self.training:
+            losses, copies = self._training_losses(decoded, embedded, source.words, labels, label_smoothing)
+        else:
+            choices = self.head(decoded, embedded, source.words, labels)
             copyable = len(source.spellings) if config.pointer else 0
             output["logits"] = self.head.log_probs(choices, config.vocab_size + copyable)
+            losses = None if labels is None else -self.head.label_log_probs(choices, labels).masked_fill(labels < 0, 0)
+            copies = choices.copy.sum(dim=2) if config.pointer else None
         if labels is not None:
-            losses, mask = -self.head.label_log_probs(choices, labels), labels >= 0
-            if label_smoothing and self.training:
-                losses = losses.lerp(-choices.generate.mean(dim=2), label_smoothing)
-            losses = losses.masked_fill(~mask, 0.0)
+            mask = labels >= 0
             output |= {"loss": losses.sum() / mask.sum(), "token_losses": losses, "label_mask": mask}
         if config.attention != "none":
             output["cross_attentions"] = (decoded.attention[:, None],)
-        if config.pointer:
-            output["copy_probabilities"] = choices.copy.sum(dim=2)
-        return RnnSeq2SeqOutput(**output)
+        return RnnSeq2SeqOutput(**output, copy_probabilities=copies)
+
+    def _training_losses(
+        self, decoded: Decoded, embedded: Tensor, source: Tensor, labels: Tensor, smoothing: float
+    ) -> tuple[Any, Any]:
+        """Each step's loss and copy probability. Real steps become rows, so the output layer skips the padding."""
+        real = (labels >= 0).nonzero(as_tuple=True)
+        *steps, inputs, wanted = (tensor[real][:, None] for tensor in (*decoded, embedded, labels))
+        choices = self.head(Decoded(*steps), inputs, source[real[0]], wanted)
+        losses = -self.head.label_log_probs(choices, wanted)
+        if smoothing:
+            losses = losses.lerp(-choices.generate.mean(dim=2), smoothing)
+
+        def spread(values: Tensor) -> Tensor:
+            return values.new_zeros(labels.shape).index_put(real, values[:, 0])
+
+        return spread(losses), spread(choices.copy.sum(dim=2)) if self.config.pointer else None
 
     def _read_target(self, ids: Tensor | None, labels: Tensor | None, source: Source) -> tuple[Tensor, Any, Any]:
         """The decoder's inputs and labels as words, and the spellings of the unknown words on both sides."""
