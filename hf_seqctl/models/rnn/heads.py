@@ -48,9 +48,11 @@ class SoftmaxHead(nn.Module):
     def _generated(self, choices: Choices, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The log-probability of generating each label, or the unknown token in its place; and which are known."""
         places = torch.searchsorted(choices.columns, labels).clamp(max=len(choices.columns) - 1)
-        log_probs = choices.generate.gather(2, places[..., None])[..., 0]
+        # One gather for both, as each would have a gradient as wide as the vocabulary.
+        both = torch.stack([places, torch.full_like(places, self.config.unk_token_id)], dim=2)
+        log_probs, unknown = choices.generate.gather(2, both).unbind(2)
         known = (choices.columns[places] == labels) & (log_probs > -torch.inf)
-        return torch.where(known, log_probs, choices.generate[..., self.config.unk_token_id]), known
+        return torch.where(known, log_probs, unknown), known
 
     def label_log_probs(self, choices: Choices, labels: Tensor) -> Tensor:
         """[rows, steps]. It needs no tensor as wide as the vocabulary."""
