@@ -19,7 +19,7 @@ NEWS = [
 ]
 
 
-@pytest.mark.parametrize("architecture", ["bart", "gpt2"])
+@pytest.mark.parametrize("architecture", ["t5", "gpt2"])
 def test_a_shortlist_is_stock_decoding_with_the_other_tokens_banned(architecture):
     stock = tiny.model(architecture, TOK)
     model, options = hf_seqctl.control(stock, TOK), {"max_new_tokens": 8, "no_repeat_ngram_size": 1}
