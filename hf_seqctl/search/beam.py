@@ -19,7 +19,7 @@ from .settings import SearchSettings
 #: An N-best list is collected for at least this many tokens, as in Li et al. 2016.
 _N_BEST_TOKENS = 20
 #: A narrowing search drops a beam this many nats behind its input's leader (Freitag and Al-Onaizan 2017).
-NARROW_MARGIN = 1.0
+NARROW_MARGIN = 2.0
 
 
 class Search:
