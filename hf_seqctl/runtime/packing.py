@@ -13,6 +13,8 @@ from .linear import is_linear, is_plain_lora, matrix_of, weight_sample
 
 #: Smaller matrices gain nothing.
 _FEWEST_WEIGHTS = 2**16
+#: With this many rows, putting the weights first in the product is about as quick as packing them.
+_FEW_ROWS = range(2, 9)
 #: Sibling layers that read the same input, in the order in which they are called. They share one product.
 _SAME_INPUT = (("q", "k", "v"), ("q_proj", "k_proj", "v_proj"), ("wi_0", "wi_1"), ("gate_proj", "up_proj"))
 
@@ -61,7 +63,13 @@ def _suits_onednn(layer: Any) -> bool:
 
 
 def _unpacked(layer: Any, hidden: Tensor) -> Tensor:
-    return _product(hidden, layer.weight, layer.bias) if type(layer) is nn.Linear else layer.forward(hidden)
+    if type(layer) is not nn.Linear:
+        return layer.forward(hidden)
+    rows = hidden.flatten(0, -2) if hidden.dim() > 1 else hidden[None]
+    if len(rows) not in _FEW_ROWS:
+        return _product(hidden, layer.weight, layer.bias)
+    output = (layer.weight @ rows.T).T.contiguous().view(*hidden.shape[:-1], -1)
+    return output if layer.bias is None else output.add_(layer.bias)
 
 
 class _Product:
