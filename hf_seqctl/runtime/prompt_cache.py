@@ -17,7 +17,7 @@ class _InPlaceLayer(DynamicLayer):
     values: Tensor
 
     def __init__(self, layer: DynamicLayer) -> None:
-        vars(self).update(vars(layer))
+        self.__dict__.update(vars(layer))
         self._stores = [layer.keys, layer.values]
 
     def update(self, keys: Tensor, values: Tensor, *_: Any, **__: Any) -> tuple[Tensor, Tensor]:
@@ -59,7 +59,7 @@ class PromptCache(DynamicCache):
 
     def __init__(self, cache: DynamicCache, prompt_length: int) -> None:
         """It takes over `cache`, and has no stores of its own until the first call of `follow`."""
-        vars(self).update(vars(cache))
+        self.__dict__.update(vars(cache))
         cache.layers[:] = map(_InPlaceLayer, cache.layers)
         self._prompt_length = prompt_length
         self._owners: Tensor | None = None  #: The input whose prompt each stored row holds.
