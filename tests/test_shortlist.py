@@ -52,6 +52,7 @@ def test_a_fast_beam_narrows_and_keeps_its_width_for_several_results(monkeypatch
     tok, rows, step = tiny.tokenizer(), [], beam.Search.step
     monkeypatch.setattr(beam.Search, "step", lambda search: rows.append(len(search.rows.owners)) or step(search))
     stock = tiny.model("mistral", tok)  # It has no graphs, so only the search differs.
+    stock.lm_head.weight.data *= 4  # Or no beam would lead by much.
     inputs = tiny.encode(stock, tok) | {"num_beams": 4, "max_new_tokens": 10}
 
     def generate(fast, **options):
