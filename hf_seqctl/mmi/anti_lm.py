@@ -50,11 +50,8 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         main = prompter_for(model, tokenizer)
         self.lm = main if method.lm is None else prompter_for(method.lm, tokenizer)
         check_same_vocabulary(self.lm, main)
-        self.method, self.prompt_length, self._backend = (
-            method,
-            prompt_length,
-            None if backend is None else backend(self.lm),
-        )
+        self.method, self.prompt_length = method, prompt_length
+        self._backend = None if backend is None else backend(self.lm)
         self.eos_ids = id_list(main.backbone.generation_config.eos_token_id)
         self._start: Decoder | None = None
         self._decoder: Decoder | None = None

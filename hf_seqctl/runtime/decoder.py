@@ -11,6 +11,7 @@ from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 from transformers.masking_utils import create_bidirectional_mask
 from transformers.utils import ModelOutput
 
+from .grouping import sources_to_keep
 from .linear import matrix_of
 from .prompt_cache import PromptCache
 from .shared_attention import SharedCrossAttention
@@ -153,12 +154,10 @@ class TorchDecoder:
             self._kwargs.update(cache=None, use_cache=False)
 
     def _forget_finished_sources(self, cache: EncoderDecoderCache) -> None:
-        """Copying the cache costs about a step's attention, so wait until half of it is unused."""
-        needed, places = self._sources.unique(return_inverse=True)
-        if 2 * len(needed) <= len(self._kwargs["encoder_outputs"][0]):
+        if kept := sources_to_keep(self._sources, len(self._kwargs["encoder_outputs"][0])):
+            needed, self._sources = kept
             cache.cross_attention_cache.reorder_cache(needed)
             self._kwargs.update({key: select_rows(self._kwargs[key], needed) for key in _SOURCE_KEYS})
-            self._sources = places
 
     def _forward(self, new_positions: int | None) -> None:
         first = self.ids.shape[1] == self.prompt_length

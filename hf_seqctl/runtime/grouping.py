@@ -11,6 +11,15 @@ def rank_in_group(groups: Tensor) -> Tensor:
     return torch.arange(len(groups), device=groups.device) - torch.searchsorted(groups, groups)
 
 
+def sources_to_keep(sources: Tensor, stored: int) -> tuple[Tensor, Tensor] | None:
+    """Which of the `stored` inputs the rows `sources` still read, and each row's place among those.
+
+    Copying them costs about a step's attention, so this is None until half are unused.
+    """
+    needed, places = sources.unique(return_inverse=True)
+    return (needed, places) if 2 * len(needed) <= stored else None
+
+
 class Grid(NamedTuple):
     """Rows laid out by input, so that one product serves all the rows of an input."""
 

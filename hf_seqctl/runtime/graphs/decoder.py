@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..decoder import StepInputs
-from ..grouping import Grid
+from ..grouping import Grid, sources_to_keep
 from ..shortlist import Shortlist
 from .engine import Engine
 from .linking import FEATURES
@@ -81,9 +81,9 @@ class GraphDecoder:
         return {"mask": mask, "positions": (mask.cumsum(dim=1)[:, -new:] - 1).clamp(min=0)}
 
     def _source_inputs(self) -> dict[str, Any]:
-        needed, places = self._sources.unique(return_inverse=True)
-        if 2 * len(needed) <= len(self._mask):
+        if kept := sources_to_keep(self._sources, len(self._mask)):
+            needed, self._sources = kept
             self._keys_and_values = [array[needed.numpy()] for array in self._keys_and_values]
-            self._mask, self._sources = self._mask[needed], places
+            self._mask = self._mask[needed]
         grid = Grid.of(self._sources, len(self._mask))
         return {"sources": self._keys_and_values, "source_mask": self._mask, "grid": [part.numpy() for part in grid]}
