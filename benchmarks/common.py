@@ -10,6 +10,7 @@ import transformers
 
 import hf_seqctl
 from hf_seqctl.data.loading import DataSource
+from hf_seqctl.runtime.teacher_forcing import to_device
 
 
 def quiet() -> None:
@@ -52,7 +53,10 @@ def uncut(write: hf_seqctl.SeqCtlPipeline, sources: Sequence[str], **options: An
     """Stock `generate`'s texts. A budget that cannot bind gives them sooner, which the first rows confirm."""
     options = {"max_new_tokens": 32, **options}
     result = texts(write, sources, length_bytes=10**6, **options)
-    if result[:8] != texts(write, sources[:8], **options):
+    batch = write.model.prompter.source_batch(write.model.prompter.source_ids(sources[:8]))
+    ids = write.model.backbone.generate(**to_device(batch, write.model.device), **options)
+    start = 0 if write.model.config.is_encoder_decoder else batch["input_ids"].shape[1]
+    if result[:8] != write.tokenizer.batch_decode(ids[:, start:], skip_special_tokens=True):
         raise RuntimeError("A loose budget did not give stock's texts.")
     return result
 
