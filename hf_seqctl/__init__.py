@@ -1,50 +1,35 @@
-"""Generated text that fits a real limit and still reads as finished."""
+"""Generated text that fits a real limit and still reads as finished. A name is imported when it is first used."""
 
-from .data.noise import Noise, add_noise
-from .length.budget import LengthWarning
-from .length.processors import FixLenLogitsProcessor, FixRngLogitsProcessor, LengthStoppingCriteria
-from .length.units import Unit, register_unit
-from .mmi.anti_lm import AntiLMLogitsProcessor
-from .mmi.methods import AntiLM, Bidi
-from .mmi.reranking import Candidate
-from .models.adapter.configuration_adapter import LengthAdapterConfig
-from .models.adapter.modeling_adapter import LengthAdapterModel
-from .models.auto import AutoSeqCtlModel, control, register_models
-from .models.configuration_seqctl import SeqCtlConfig
-from .models.modeling_seqctl import SeqCtlModel
-from .models.rnn.configuration_rnn import RnnSeq2SeqConfig
-from .models.rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
-from .models.rnn.tagging import TaggedText
-from .pipelines import HEADLINE_MODEL, SeqCtlPipeline, pipeline, register_pipeline
-from .reranking import rerank
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "HEADLINE_MODEL",
-    "AntiLM",
-    "AntiLMLogitsProcessor",
-    "AutoSeqCtlModel",
-    "Bidi",
-    "Candidate",
-    "FixLenLogitsProcessor",
-    "FixRngLogitsProcessor",
-    "LengthAdapterConfig",
-    "LengthAdapterModel",
-    "LengthStoppingCriteria",
-    "LengthWarning",
-    "Noise",
-    "RnnSeq2SeqConfig",
-    "RnnSeq2SeqForConditionalGeneration",
-    "SeqCtlConfig",
-    "SeqCtlModel",
-    "SeqCtlPipeline",
-    "TaggedText",
-    "Unit",
-    "add_noise",
-    "control",
-    "pipeline",
-    "register_unit",
-    "rerank",
-]
+from .registration import register_on_first_lookup
 
-register_models()
-register_pipeline()
+if TYPE_CHECKING:
+    from .public import *  # noqa: F403
+
+_WITHOUT_TORCH = {
+    "shipped": ("DEFAULT_MODEL", "HEADLINE_MODEL"),
+    "length.units": ("Unit", "register_unit"),
+    "checks.protocol": ("Check", "Fault", "Output", "ReviewWarning"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _WITHOUT_TORCH.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    if name == "__all__" or (name.isidentifier() and not name.startswith("_")):
+        if find_spec(f"{__name__}.{name}"):
+            return import_module(f"{__name__}.{name}")
+        if name in ("__all__", *(public := import_module(f"{__name__}.public")).__all__):
+            return getattr(public, name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__getattr__("__all__")]
+
+
+register_on_first_lookup()

@@ -7,7 +7,7 @@ import torch
 import transformers as hf
 
 import hf_seqctl
-from hf_seqctl.length.repetition import RepeatedWordLogitsProcessor
+from hf_seqctl.length.repeated_words import RepeatedWordLogitsProcessor
 
 TOK = tiny.tokenizer()
 

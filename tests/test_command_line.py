@@ -5,19 +5,16 @@ import sys
 
 import pytest
 
+from hf_seqctl import extras
 from hf_seqctl.cli import main
-from hf_seqctl.generation.arguments import STRATEGIES
-from hf_seqctl.length.presets import PRESETS
 from hf_seqctl.length.units import UNITS, Chars
-from hf_seqctl.metrics import METRICS
-from hf_seqctl_cli.names import Names
 
 PROGRAM = """
-import sys, hf_seqctl_cli
+import sys, hf_seqctl.cli
 try:
-    sys.exit(hf_seqctl_cli.main())
+    sys.exit(hf_seqctl.cli.main())
 finally:
-    assert not {"torch", "transformers", "numpy", "hf_seqctl"} & set(sys.modules)
+    assert not {"torch", "transformers"} & set(sys.modules)
 """
 
 
@@ -34,7 +31,7 @@ finally:
         ("generate --input absent.csv", 2, "absent.csv does not exist"),
         ("generate --input a/b", 2, "--input needs --output"),
         ("generate --output out.csv x", 2, "--output needs --input"),
-        ("evaluate --dataset a/b --metrics rogue1", 2, "invalid choice"),
+        ("evaluate --dataset a/b --metrics rogue1", 2, "Unknown metric"),
         ("evaluate --dataset a/b --words 5 0", 2, "not 0"),
         ("train a.yaml b.yaml", 2, "follows no flag"),
     ],
@@ -44,12 +41,20 @@ def test_help_and_argument_errors_need_no_torch(command, status, message):
     assert done.returncode == status and message in done.stdout + done.stderr
 
 
-def test_the_flags_offer_the_names_that_the_library_has():
-    names = Names()
-    tunable = {name for name, metric in METRICS.items() if metric.of_rows and "budgets" not in metric.needs}
-    assert set(names.tunable_metrics) == tunable
-    assert (set(names.units), set(names.presets)) == (set(UNITS), set(PRESETS))
-    assert (set(names.metrics), names.strategies) == (set(METRICS), STRATEGIES)
+@pytest.mark.parametrize(
+    ("extra", "command"),
+    [
+        ("metrics", "evaluate --dataset a/b"),
+        ("plots", "evaluate --dataset a/b --bytes 9 --plot a.png"),
+        ("demo", "demo"),
+    ],
+)
+def test_a_missing_extra_is_one_line_with_its_command(extra, command, monkeypatch, capsys):
+    monkeypatch.setattr(extras, "is_installed", lambda name: name != extra)
+    monkeypatch.delitem(sys.modules, "hf_seqctl.demo", raising=False)
+    assert main(command.split()) == 2
+    [line] = capsys.readouterr().err.splitlines()
+    assert line.endswith(f'pip install ".[{extra}]"')
 
 
 def test_a_registered_unit_gets_flags(monkeypatch, capsys):

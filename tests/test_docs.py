@@ -24,10 +24,10 @@ from hf_seqctl.augment.recipe import AugmentRecipe
 from hf_seqctl.augment.settings import SynthesisSettings
 from hf_seqctl.augment.synthesis import Synthesis, synthesize
 from hf_seqctl.cli import main
+from hf_seqctl.cli.arguments import overrides
 from hf_seqctl.length.units import UNITS
 from hf_seqctl.training.recipe import Recipe
 from hf_seqctl.training.recipe_files import find_recipe
-from hf_seqctl_cli.checks import overrides
 
 pytestmark = pytest.mark.filterwarnings("ignore::hf_seqctl.LengthWarning")
 
@@ -47,7 +47,7 @@ STAND_INS = {
 NOT_RUN = {
     r"pip |python3? -m (venv|pip|spacy|nltk) |git clone |cd |\. |source ": "installs; test_install.py covers that",
     r"(python -m )?pytest\b|\.ci/run": "runs these tests",
-    r"python3? (benchmarks|recipes/headline)/": "takes minutes on real data; the script must exist",
+    r"python3? (benchmarks|recipes/shortening)/": "takes minutes on real data; the script must exist",
     r"accelerate launch ": "starts processes, which test_training.py covers; its flags and recipe must parse",
 }
 #: Added to each command that trains.
@@ -114,7 +114,9 @@ def reader(checkpoints, tmp_path, monkeypatch):
     load = hf_seqctl.AutoSeqCtlModel.from_pretrained
 
     def load_tiny(name, **options):
-        return load("google/flan-t5-base" if name == hf_seqctl.HEADLINE_MODEL else name, **options)
+        return load(
+            "google/flan-t5-base" if name in (hf_seqctl.DEFAULT_MODEL, hf_seqctl.HEADLINE_MODEL) else name, **options
+        )
 
     monkeypatch.setattr(hf_seqctl.AutoSeqCtlModel, "from_pretrained", load_tiny)
     monkeypatch.setattr(hf_seqctl.demo, "launch", mock.create_autospec(hf_seqctl.demo.launch))

@@ -1,6 +1,6 @@
 import pytest
 
-from hf_seqctl.length.endings import ending_cost
+from hf_seqctl.checks.endings import ending_cost
 
 
 @pytest.mark.parametrize(

@@ -9,9 +9,9 @@ import torch
 import transformers as hf
 
 import hf_seqctl
+from hf_seqctl.backends.graphs import backend, quantization
+from hf_seqctl.backends.graphs.engine import Engine
 from hf_seqctl.generation import backend_for
-from hf_seqctl.runtime.graphs import backend, quantization
-from hf_seqctl.runtime.graphs.engine import Engine
 
 TOK = tiny.tokenizer("byte_level")
 #: Tracing one takes about half a minute.
@@ -20,7 +20,7 @@ OTHERS = [pytest.param(name, marks=pytest.mark.large) for name in backend.TRACEA
 
 def fast(stock):
     model = hf_seqctl.control(stock, TOK, fast=True)
-    assert isinstance(backend_for(model), backend.GraphBackend)
+    assert isinstance(backend_for(model).backend, backend.GraphBackend)
     return model
 
 
@@ -38,7 +38,7 @@ def first_logits(model, inputs):
 @pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, *OTHERS])
 def test_graphs_follow_rows_as_they_branch_and_end(architecture, unrounded):
     stock = tiny.model(architecture, TOK)
-    runner, inputs = backend_for(fast(stock)), tiny.encode(stock, TOK)
+    runner, inputs = backend_for(fast(stock)).backend, tiny.encode(stock, TOK)
     sources = [ids[mask == 1].tolist() for ids, mask in zip(*inputs.values(), strict=True)]
     prompts = inputs["input_ids"]
     if stock.config.is_encoder_decoder:
@@ -73,9 +73,10 @@ def test_budgets_hold_in_every_mode(architecture):
 
 @pytest.mark.parametrize("architecture", ["t5", "gpt2"])
 def test_graphs_carry_lora_and_the_length_input(architecture, unrounded):
-    config = hf_seqctl.LengthAdapterConfig(max_trained_length=40, lora_rank=2)
+    config = hf_seqctl.LengthAdapterConfig(max_trained_length=40, lora={"r": 2, "target_modules": "all-linear"})
     model = hf_seqctl.LengthAdapterModel(config, tiny.model(architecture, TOK), TOK).eval()
     inputs = tiny.encode(model, TOK)
+    assert sum(".lora_" in name for name in model.added_weights()) >= 16
     untrained = first_logits(model, inputs)
     for weight in model.added_weights().values():
         weight.normal_(std=0.3)

@@ -47,6 +47,7 @@ def test_budgets_hold(family, mode):
         inputs = tiny.encode(stock, tok, [rng.choice(tiny.CORPUS)[: rng.randint(3, 12)] for _ in range(ROWS)])
         bounds = random_budget(rng, units)
         options = tiny.MODES[mode] | {"num_return_sequences": 1 if mode == "greedy" else 2}
+        options["checks"] = None if seed % 7 == 0 else "none"  # A random model fails them, and is searched again.
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             output = hf_seqctl.control(stock, tok).generate(**inputs, **bounds, **options, length_strategy=strategy)

@@ -20,10 +20,10 @@ from hub_stand_in import TOKEN
 from huggingface_hub import ModelCard, RepoCard
 
 import hf_seqctl
+from hf_seqctl.cli import main
 from hf_seqctl.hub import add_custom_generate
 from hf_seqctl.training.recipe import Recipe
 from hf_seqctl.training.run import train
-from hf_seqctl_cli import main
 
 TOK = tiny.tokenizer()
 LORA = {"r": 2, "target_modules": "all-linear"}
@@ -368,9 +368,10 @@ def test_another_custom_generate_is_left_alone():
     assert path.read_text() == "def generate(): ..."
 
 
-def test_the_shipped_model_has_the_remote_code_that_saving_writes(hub):
+@pytest.mark.parametrize("folder", [hf_seqctl.DEFAULT_MODEL, hf_seqctl.HEADLINE_MODEL], ids=["default", "headline"])
+def test_the_shipped_model_has_the_remote_code_that_saving_writes(hub, folder):
     adapter(publish_base(hub)).save_pretrained("saved")
-    saved, shipped = files_in("saved"), files_in(hf_seqctl.HEADLINE_MODEL)
+    saved, shipped = files_in("saved"), files_in(folder)
     assert saved.keys() <= shipped.keys()
     assert all(shipped[name] == saved[name] for name in ("modeling_seqctl.py", "custom_generate/generate.py"))
     assert json.loads(shipped["config.json"])["auto_map"] == json.loads(saved["config.json"])["auto_map"]

@@ -80,7 +80,13 @@ def test_an_installed_copy_generates_serves_and_trains(requirement_of, tmp_path)
     target, model, data, port = install(requirement_of, tmp_path), tmp_path / "model", tmp_path / "data", free_port()
     with python(target, "-c", "from importlib.util import find_spec; print(find_spec('hf_seqctl').origin)") as where:
         assert Path(output_of(where)) == target / "hf_seqctl" / "__init__.py"
-    for name in ("headline_model/added.safetensors", "spaces/app.py", "spaces/README.md", "spaces/requirements.txt"):
+    for name in (
+        "headline_model/added.safetensors",
+        "shortening_model/added.safetensors",
+        "spaces/app.py",
+        "spaces/README.md",
+        "spaces/requirements.txt",
+    ):
         assert (target / "hf_seqctl" / name).is_file()
 
     tiny.model("t5", tiny.tokenizer()).save_pretrained(model)

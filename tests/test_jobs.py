@@ -5,6 +5,7 @@ import datetime
 import gzip
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -41,7 +42,10 @@ class Echo(hf_seqctl.SeqCtlPipeline):
         if self.calls < 0:
             raise KeyboardInterrupt
         limits = length_chars if isinstance(length_chars, list) else [length_chars] * len(sources)
-        return [{"generated_text": source[:limit]} for source, limit in zip(sources, limits, strict=True)]
+        return [
+            {"generated_text": source[:limit], "shortened": len(source) > limit, "review": []}
+            for source, limit in zip(sources, limits, strict=True)
+        ]
 
 
 @pytest.fixture(scope="module")
@@ -83,13 +87,14 @@ def numbered(count):
 def test_every_format_keeps_the_rows_and_adds_the_text(write, tmp_path, ending):
     source, output = save(tmp_path / "in.csv", ROWS), tmp_path / f"out.{ending}"
     summary = generate_file(write, source, output, budget_column="max", budget_unit="bytes")
-    texts = [
-        result["generated_text"] for result in write([row["source"].strip() for row in ROWS], length_bytes=[12, 1, 25])
-    ]
+    results = write([row["source"].strip() for row in ROWS], length_bytes=[12, 1, 25])
+    texts = [result["generated_text"] for result in results]
     assert texts[0] and not texts[1] and (summary.rows, summary.empty) == (3, 1)
     expected = [
-        row | {"generated_text": text, "generated_length": str(len(text.encode()))}
-        for row, text in zip(ROWS, texts, strict=True)
+        row
+        | {"generated_text": text, "generated_length": str(len(text.encode()))}
+        | {"shortened": str(result["shortened"]), "review": " ".join(result["review"])}
+        for row, text, result in zip(ROWS, texts, results, strict=True)
     ]
     found = [{key: "" if value is None else str(value) for key, value in row.items()} for row in load(output)]
     found[0]["note"] = found[0]["note"].replace("_x000B_", "\x0b")  # As xlsx spells it.
@@ -105,12 +110,12 @@ def test_types_and_odd_columns_survive(echo, tmp_path):
     for name in ("a.parquet", "a.xlsx"):
         generate_file(echo, tmp_path / "in.parquet", tmp_path / name)
     assert pq.read_table(tmp_path / "a.parquet").select(range(4)).equals(table)
-    assert list(load(tmp_path / "a.xlsx")[0].values()) == ["a", 1, str(2**60), day, "a", 1]
+    assert list(load(tmp_path / "a.xlsx")[0].values()) == ["a", 1, str(2**60), day, "a", 1, False, None]
 
     rows = [{"text": "a", "id": 1, "tags": ["x"]}] * 1100 + [{"text": "b", "id": "007", "late": {"k": 1}}]
     for name in ("b.parquet", "b.jsonl", "b.csv", "b.txt"):
         generate_file(echo, save(tmp_path / "in.jsonl", rows), tmp_path / name)
-    added = {"generated_text": "b", "generated_length": 1}
+    added = {"generated_text": "b", "generated_length": 1, "shortened": False, "review": ""}
     assert load(tmp_path / "b.jsonl")[-1] == rows[-1] | added
     assert load(tmp_path / "b.parquet")[-1] == rows[-1] | added | {"tags": None}
     assert load(tmp_path / "b.csv")[-1]["late"] == '{"k": 1}'
@@ -120,7 +125,8 @@ def test_types_and_odd_columns_survive(echo, tmp_path):
 def test_a_csv_keeps_its_header_separator_and_mark(echo, tmp_path):
     (tmp_path / "in.csv").write_bytes("\ufeff;x;x;Source ;generated_text\n0;1;2;é;old\n".encode())
     generate_file(echo, tmp_path / "in.csv", tmp_path / "out.csv")
-    expected = "\ufeff;x;x;Source ;generated_text;generated_text_2;generated_length_2\r\n0;1;2;é;old;é;1\r\n"
+    expected = "\ufeff;x;x;Source ;generated_text;generated_text_2;generated_length_2;shortened_2;review_2\r\n"
+    expected += "0;1;2;é;old;é;1;False;\r\n"
     assert (tmp_path / "out.csv").read_bytes().decode() == expected
 
 
@@ -225,7 +231,7 @@ def test_a_killed_job_resumes_with_no_row_lost_or_doubled(write, tmp_path, capsy
     write.save_pretrained(tmp_path / "model")
     rows = numbered(5000)
     command = ["generate", "--model", str(tmp_path / "model"), "--input", str(save(tmp_path / "in.csv", rows))]
-    command += ["--chars", "8", "--sample", "--seed", "1", "--batch-size", "64", "--output"]
+    command += ["--chars", "8", "--sample", "--seed", "1", "--checks", "none", "--batch-size", "64", "--output"]
     output, partial = tmp_path / "out.jsonl", tmp_path / "out.partial.jsonl"
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     with subprocess.Popen([sys.executable, "-m", "hf_seqctl.cli", *command, str(output)], env=environment) as job:
@@ -235,8 +241,27 @@ def test_a_killed_job_resumes_with_no_row_lost_or_doubled(write, tmp_path, capsy
     assert job.returncode == -signal.SIGKILL and not output.exists()
     assert main([*command, str(output)]) == 0
     out, err = capsys.readouterr()
-    assert out == f"{output}\n" and 2048 <= int(err.split()[-2].replace(",", "")) < 5000
+    assert out == f"{output}\n" and 2048 <= int(re.search(r"([\d,]+) resumed", err)[1].replace(",", "")) < 5000
     assert [{key: row[key] for key in ("id", "source")} for row in load(output)] == rows
     assert main([*command, str(tmp_path / "unbroken.jsonl")]) == 0
     assert output.read_bytes() == (tmp_path / "unbroken.jsonl").read_bytes()
     assert len({row["generated_text"] for row in load(output)}) > 100
+
+
+def test_each_row_keeps_its_terms_and_the_summary_counts_the_rows_to_review(tmp_path, capsys):
+    hf_seqctl.control(tiny.model("t5", TOK), TOK).save_pretrained(tmp_path / "model")
+    rows = [{"source": "the sea", "terms": terms} for terms in ("tide; moon", "", "the moon pulls the sea")]
+    files = [
+        "--model",
+        tmp_path / "model",
+        "--input",
+        save(tmp_path / "in.csv", rows),
+        "--output",
+        tmp_path / "out.csv",
+    ]
+    flags = "--chars 16 --keep sea --keep-column terms --checks none --num-beams 2 --alternatives 2"
+    assert main(["generate", *map(str, files), *flags.split()]) == 0
+    first, second, third = load(tmp_path / "out.csv")
+    assert all(term in first["generated_text"] for term in ("sea", "tide", "moon")) and not first["review"]
+    assert "sea" in second["generated_text"] and "sea" in second["alternative_1"] != second["generated_text"]
+    assert "'the moon pulls the sea' in keep" in third["review"] and "1 to review" in capsys.readouterr().err

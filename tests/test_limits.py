@@ -213,7 +213,7 @@ def test_a_character_outside_the_encoding_gives_way_to_the_next_best():
 def test_an_exact_length_counts_clusters(unit):
     text = "e\u0301\u0323" * 9
     result = write_script(text, **{f"length_{unit}": 5, f"min_length_{unit}": 5}, length_strategy="fixlen")
-    assert result == {"generated_text": text[:15], "below_minimum": False}
+    assert (result["generated_text"], result["below_minimum"]) == (text[:15], False)
 
 
 @pytest.mark.parametrize("preset", ["sms", "subtitle"])

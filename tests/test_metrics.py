@@ -1,4 +1,6 @@
 import random
+import re
+from pathlib import Path
 
 import pytest
 import sacrebleu
@@ -59,19 +61,33 @@ def test_length_by_hand():
     assert score("slack", ["café", "ab"], budgets=[4, 5], unit="chars") == 1.5
 
 
-@pytest.mark.parametrize(
-    ("text", "cut"),
-    [
-        ("", 1),
-        ("Mayor resigns after", 1),
-        ("Mayor resigns,", 1),
-        ('Mayor "resigns', 1),
-        ("Mayor in sca", 1),
-        ("Mayors resign", 0),
-    ],
-)
-def test_cut_off(text, cut):
-    assert score("cut_off_rate", [text], sources=["The mayor resigned after a scandal"]) == 100 * cut
+def test_the_circular_cut_off_rate_names_its_successor():
+    with pytest.raises(ValueError, match="use unfinished_rate"):
+        score("cut_off_rate", ["Mayor resigns after"])
+
+
+@pytest.mark.large
+def test_the_judges_tell_a_fragment_and_a_misstatement_from_a_good_headline():
+    sources = ["The mayor resigned on Monday after a scandal over building permits."]
+    for text, unfinished, unsupported in (
+        ("Mayor resigns", 0, 0),
+        ("Mayor resigns after a", 100, 0),
+        ("Mayor wins", 0, 100),
+    ):
+        assert score("unfinished_rate", [text], sources=sources) == unfinished
+        assert unfinished or score("unsupported_rate", [text], sources=sources) == unsupported
+
+
+def test_no_check_or_recipe_uses_a_judge():
+    root = Path(metrics.__file__).parents[2]
+    paths = [
+        path
+        for folder in ("hf_seqctl", "recipes")
+        for kind in ("py", "yaml")
+        for path in (root / folder).rglob(f"*.{kind}")
+    ]
+    users = {path.name for path in paths if re.search("flan-t5-large|bart-large-mnli|judges", path.read_text())}
+    assert users == {"judges.py", "catalogue.py"}
 
 
 def test_invented_names_and_numbers():

@@ -61,7 +61,7 @@ def test_a_saved_model_keeps_its_weights_and_default_budget(architecture, tmp_pa
 @pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
 def test_an_untrained_adapter_equals_its_backbone(architecture, method):
     stock = tiny.model(architecture, TOK)
-    inputs, options = tiny.encode(stock, TOK), {"length_bytes": 20, "num_beams": 2}
+    inputs, options = tiny.encode(stock, TOK), {"length_bytes": 20, "num_beams": 2, "checks": "none"}
     expected = hf_seqctl.control(stock, TOK).generate(**inputs, **options)
     untrained = adapter(
         architecture, trained=False, length_method=method, lora={"r": 2, "target_modules": "all-linear"}
@@ -77,7 +77,7 @@ def test_cached_beam_scores_equal_teacher_forced_scores(architecture, method, un
     model = adapter(architecture, length_method=method, length_unit=unit)
     inputs, limits = tiny.encode(model, TOK), [2, 4, 3] if unit == "words" else [10, 30, 20]
     options = {"num_beams": 3, "length_penalty": 0.0, "return_dict_in_generate": True, "output_scores": True}
-    output = model.generate(**inputs, **{f"length_{unit}": limits}, **options, max_new_tokens=25)
+    output = model.generate(**inputs, **{f"length_{unit}": limits}, **options, max_new_tokens=25, checks="none")
     for row, ids in enumerate(output.sequences[:, tiny.prompt_length(model, inputs) :]):
         source = inputs["input_ids"][row][inputs["attention_mask"][row] == 1].tolist()
         batch = model.prompter.pair_batch([source], [tiny.until_eos(ids)])

@@ -23,7 +23,8 @@ def test_results_are_in_order_with_their_own_budgets(architecture):
     for source, limit, result in zip(SOURCES, limits, write(SOURCES, length_bytes=limits, batch_size=2), strict=True):
         inputs = tiny.encode(stock, TOK, ["say " + source])
         expected = tiny.texts(stock, TOK, inputs, model.generate(**inputs, length_bytes=limit))[0]
-        assert result == {"generated_text": expected if source.strip() else ""}
+        assert result["generated_text"] == (expected if source.strip() else "")
+        assert result.keys() == {"generated_text", "shortened", "review"}
 
 
 def test_short_rows_are_flagged_and_sequences_are_grouped():
@@ -47,8 +48,8 @@ def test_a_chat_template_is_applied():
     stock = tiny.model("llama", tok)
     model = hf_seqctl.control(stock, tok)
     inputs = tiny.encode(stock, tok, ["<s>the moon</s> the"])
-    expected = [{"generated_text": tiny.texts(stock, tok, inputs, model.generate(**inputs, length_bytes=20))[0]}]
-    assert hf_seqctl.pipeline(model)("the moon", length_bytes=20) == expected
+    expected = hf_seqctl.pipeline(model)("the moon", length_bytes=20)
+    assert [expected[0]["generated_text"]] == tiny.texts(stock, tok, inputs, model.generate(**inputs, length_bytes=20))
     assert hf_seqctl.pipeline(model)([{"role": "user", "content": "the moon"}], length_bytes=20) == expected
     assert model.prompter.source_texts(inputs["input_ids"].tolist()) == ["the moon"]
 

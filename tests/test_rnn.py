@@ -9,13 +9,13 @@ import torch
 import transformers as hf
 
 import hf_seqctl
+from hf_seqctl.backends.shortlist import shortlist
 from hf_seqctl.length.units import UNITS
 from hf_seqctl.models.rnn import tagging
 from hf_seqctl.models.rnn.attention import Temporal
 from hf_seqctl.models.rnn.features import bin_of, frequency_bins
 from hf_seqctl.models.rnn.vocabulary import train_tokenizer
 from hf_seqctl.models.rnn.words import WordReader
-from hf_seqctl.runtime.shortlist import shortlist
 from hf_seqctl.training.attention_losses import EPSILON, coverage_loss, global_variance_loss, local_variance_loss
 
 every_part = pytest.mark.parametrize("part", rnn.PARTS)

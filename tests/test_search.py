@@ -11,7 +11,7 @@ from accelerate.hooks import ModelHook, add_hook_to_module
 from counters import BASIC_UNITS, COUNT
 
 import hf_seqctl
-from hf_seqctl.length.endings import ending_cost
+from hf_seqctl.checks.endings import ending_cost
 from hf_seqctl.search import fit
 from hf_seqctl.search.candidates import top_k
 
@@ -126,7 +126,7 @@ def test_a_wide_beam_finds_the_best_fit_ending_that_brute_force_finds(seed):
         regret = total[ids] - baseline[len(ids)]
         return regret + fit.END_WEIGHT * float(rows[-1, 1]) - room + fit.TOKEN_BONUS * len(ids) - ending_cost(text)
 
-    output = hf_seqctl.control(stock, tok).generate(torch.tensor([[4]]), length_bytes=10, num_beams=150)
+    output = hf_seqctl.control(stock, tok).generate(torch.tensor([[4]]), length_bytes=10, num_beams=150, checks="none")
     assert output[0, 1:].tolist() == [*max(prefixes, key=value), 1]
 
 
@@ -189,7 +189,7 @@ def test_a_streamer_gets_exactly_the_result(family, strategy, sample):
             seen.append(len(streamer.puts))
             return scores
 
-        options = {"length_bytes": [130, 150, 140], "do_sample": sample, "length_strategy": strategy}
+        options = {"length_bytes": [130, 150, 140], "do_sample": sample, "length_strategy": strategy, "checks": "none"}
         torch.manual_seed(seed)
         output = model.generate(**inputs, **options, streamer=streamer, logits_processor=[watch])
         assert torch.equal(torch.column_stack(streamer.puts), output) and streamer.ended
@@ -316,7 +316,7 @@ def test_packed_weights_follow_the_model(architecture):
         change()
         previous = stock.generate(**inputs, max_new_tokens=5, min_new_tokens=5)
         assert torch.equal(model.generate(**inputs, max_new_tokens=5, min_new_tokens=5, length_bytes=999), previous)
-    assert head in hf_seqctl.runtime.packing._PACKED
+    assert head in hf_seqctl.backends.packing._PACKED
 
 
 def test_a_model_with_a_replaced_forward_still_works():
@@ -335,8 +335,8 @@ def test_top_k_by_blocks(size):
 
 @pytest.mark.parametrize("architecture", ["t5", "bart", "llama"])
 def test_packed_and_grouped_kernels_give_stock_logits(architecture, monkeypatch):
-    monkeypatch.setattr(hf_seqctl.runtime.unpadding, "_GROUP_TOKENS", 12)
-    monkeypatch.setattr(hf_seqctl.runtime.packing, "_FEWEST_WEIGHTS", 1)
+    monkeypatch.setattr(hf_seqctl.backends.unpadding, "_GROUP_TOKENS", 12)
+    monkeypatch.setattr(hf_seqctl.backends.packing, "_FEWEST_WEIGHTS", 1)
     stock, model, _, inputs = setup(architecture)
     options = {"max_new_tokens": 4, "min_new_tokens": 4, "return_dict_in_generate": True, "output_logits": True}
     expected = stock.generate(**inputs, **options).logits

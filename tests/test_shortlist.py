@@ -5,8 +5,8 @@ import tiny
 import torch
 
 import hf_seqctl
-from hf_seqctl.generation import shortlisting
-from hf_seqctl.runtime.shortlist import FREQUENT
+from hf_seqctl.backends.shortlist import FREQUENT
+from hf_seqctl.generation import plan
 from hf_seqctl.search import beam
 
 TOK = tiny.word_tokenizer([f"▁w{index}" for index in range(2 * FREQUENT)])
@@ -38,8 +38,8 @@ def test_shortlist_must_be_a_bool():
 
 @pytest.mark.real
 def test_a_fast_model_shortlists_headlines_and_not_translations(monkeypatch):
-    verdicts, suits = [], shortlisting.task_suits_shortlist
-    monkeypatch.setattr(shortlisting, "task_suits_shortlist", lambda *x: verdicts.append(suits(*x)) or verdicts[-1])
+    verdicts, suits = [], plan.task_suits_shortlist
+    monkeypatch.setattr(plan, "task_suits_shortlist", lambda *x: verdicts.append(suits(*x)) or verdicts[-1])
     write = hf_seqctl.pipeline("google/flan-t5-small", fast=True, num_beams=4, length_bytes=50)
     headlines = write(["Write a headline: " + text for text in NEWS * 2])
     write(["Translate to German: " + text for text in NEWS * 2])
@@ -49,8 +49,8 @@ def test_a_fast_model_shortlists_headlines_and_not_translations(monkeypatch):
 
 
 def test_a_fast_beam_narrows_and_keeps_its_width_for_several_results(monkeypatch):
-    tok, rows, step = tiny.tokenizer(), [], beam.Search.step
-    monkeypatch.setattr(beam.Search, "step", lambda search: rows.append(len(search.rows.owners)) or step(search))
+    tok, rows, step = tiny.tokenizer(), [], beam.BeamSearch.step
+    monkeypatch.setattr(beam.BeamSearch, "step", lambda search: rows.append(len(search.rows.owners)) or step(search))
     stock = tiny.model("mistral", tok)  # It has no graphs, so only the search differs.
     stock.lm_head.weight.data *= 4  # Or no beam would lead by much.
     inputs = tiny.encode(stock, tok) | {"num_beams": 4, "max_new_tokens": 10}

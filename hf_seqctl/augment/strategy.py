@@ -19,9 +19,9 @@ from accelerate import PartialState
 from ..data.atomic import whole_file, write_json
 from ..data.synthetic import read_manifest
 from ..models.auto import AutoSeqCtlModel
+from ..models.fingerprints import digest, model_digest
 from ..training.recipe import NEW_RNN, Recipe
 from ..training.run import SUMMARY, publish, train
-from .fingerprints import digest, model_digest
 from .recipe import AugmentRecipe
 from .synthesis import Synthesis, synthesize
 

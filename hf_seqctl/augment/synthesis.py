@@ -22,8 +22,8 @@ from ..data.loading import read_texts
 from ..data.noise import SYNTHETIC_ORIGINS
 from ..data.synthetic import FORMAT_VERSION, MANIFEST, SCHEMA, read_manifest
 from ..metrics.report import markdown_table
+from ..models.fingerprints import digest, model_digest
 from ..pipelines import pipeline
-from .fingerprints import digest, model_digest
 from .settings import SynthesisSettings
 from .writer import PairWriter
 
@@ -57,6 +57,9 @@ class Synthesis:
         if self.origin not in SYNTHETIC_ORIGINS:
             raise ValueError(f"origin must be one of {', '.join(SYNTHETIC_ORIGINS)}, not {self.origin!r}.")
         settings = asdict(self) | {"model": model_digest(self.model), "texts": None, "use_cpu": None}
+        for name in ("budget_share", "drop_flagged"):  # Unset, they leave the keys of saved data sets as they are.
+            if not settings["settings"][name]:
+                del settings["settings"][name]
         return digest(chain([settings], self.lines()))
 
 

@@ -52,6 +52,7 @@ class PairWriter:
         for (line, text, _, upper), result, ratio in zip(jobs, results, ratios, strict=True):
             written = result["generated_text"].strip()
             fault = self._fault(text, written, ratio / usual, result.get("below_minimum", False))
+            fault = fault or ("flagged" if self.settings.drop_flagged and result["review"] else None)
             counts[fault or ("duplicate" if (line, written) in rows else "kept")] += 1
             if fault is None:
                 source, target = (text, written) if self.origin == "forward" else (written, text)
@@ -63,6 +64,12 @@ class PairWriter:
         settings = self.settings
         if settings.relative_range:
             return [relative_bounds(unit_named(settings.budget_unit).count(text), *settings.relative_range)]
+        if settings.budget_share:
+            length = unit_named(settings.budget_unit).count(text)
+            return [
+                (0, max(round(length * rng.uniform(*settings.budget_share)), 1))
+                for _ in range(settings.budgets_per_text)
+            ]
         if settings.budget_range:
             return [(0, rng.randint(*settings.budget_range)) for _ in range(settings.budgets_per_text)]
         return [(0, None)]
@@ -77,6 +84,7 @@ class PairWriter:
             options |= {f"min_length_{settings.budget_unit}": lower, f"length_{settings.budget_unit}": upper}
         else:
             options |= {"length_bytes": _LOOSE_BYTES, "max_new_tokens": self.max_output_tokens}
+            options["checks"] = None if settings.drop_flagged else "none"
         with warnings.catch_warnings(action="ignore", category=LengthWarning):  # They are counted.
             return self.write(texts, settings.synthesis_batch_size, **options | settings.synthesis_options)
 

@@ -4,6 +4,7 @@ import argparse
 from typing import Any, NamedTuple
 
 from ..data.atomic import write_json
+from ..extras import is_installed, require
 from ..length.budget import Budget
 from ..length.encodings import bytes_in
 from ..length.presets import Preset
@@ -59,6 +60,10 @@ def run(arguments: argparse.Namespace) -> str:
     if arguments.plot and not budgeted:
         raise ValueError("--plot needs a budget, such as --bytes 30 50 75.")
     plot = arguments.plot or (arguments.output.with_suffix(".png") if arguments.output and budgeted else None)
+    if arguments.plot is None and not is_installed("plots"):
+        plot = None
+    for extra in ["metrics"] * (arguments.metrics is None) + ["plots"] * bool(plot):
+        require(extra)
     for path in filter(None, (arguments.output, plot)):
         if path.exists() and not arguments.overwrite:
             raise FileExistsError(f"{path} exists; pass --overwrite to replace it.")

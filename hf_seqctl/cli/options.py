@@ -4,11 +4,11 @@ import argparse
 from dataclasses import replace
 from typing import Any
 
-from transformers import set_seed
 from transformers.utils import logging
 
 from ..mmi.methods import AntiLM, Bidi, as_method
-from ..pipelines import HEADLINE_MODEL, SeqCtlPipeline, pipeline
+from ..pipelines import SeqCtlPipeline, pipeline
+from ..shipped import DEFAULT_MODEL
 
 
 def read_rows(arguments: argparse.Namespace) -> list[dict[str, Any]]:
@@ -22,7 +22,7 @@ def read_rows(arguments: argparse.Namespace) -> list[dict[str, Any]]:
 
 
 def model_name(arguments: argparse.Namespace) -> str:
-    return arguments.model or HEADLINE_MODEL
+    return arguments.model or DEFAULT_MODEL
 
 
 def load_pipeline(arguments: argparse.Namespace, model: str | None = None) -> SeqCtlPipeline:
@@ -33,14 +33,11 @@ def load_pipeline(arguments: argparse.Namespace, model: str | None = None) -> Se
 
 def search_options(arguments: argparse.Namespace, write: SeqCtlPipeline) -> dict[str, Any]:
     """Arguments of the pipeline, other than the budget."""
-    if arguments.seed is not None:
-        set_seed(arguments.seed)
-    defaults = write.model.config.generation_defaults
-    method = _mmi_method(arguments, as_method(defaults.get("mmi")))
+    method = _mmi_method(arguments, as_method(write.settings().get("mmi")))
     options = _given(
         **{
             key: getattr(arguments, key)
-            for key in ("batch_size", "num_beams", "max_new_tokens", "temperature", "top_p")
+            for key in ("batch_size", "num_beams", "max_new_tokens", "temperature", "top_p", "seed", "style", "checks")
         },
         length_strategy=arguments.strategy,
     )

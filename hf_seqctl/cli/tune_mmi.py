@@ -6,21 +6,22 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from ..generation import merged_options
 from ..jobs.journal import key_of
 from ..mmi.methods import AntiLM, Bidi
 from ..mmi.reranking import Candidate, Lists
 from ..models.configuration_seqctl import SeqCtlConfig
+from ..models.fingerprints import model_digest
 from ..models.modeling_seqctl import SeqCtlModel
-from ..pipelines import HEADLINE_MODEL
+from ..shipped import DEFAULT_MODEL, HEADLINE_MODEL
 from . import options
 
 _DEFAULT_BEAMS = 10
 
 
-def _weights_stamp(name: str | None) -> list[Any]:
-    """A model's name and, for a folder, when its weights were written."""
-    files = sorted(Path(name).rglob("*.safetensors")) if name and Path(name).is_dir() else []
-    return [name, *(path.stat().st_mtime_ns for path in files)]
+def _weights_of(name: str) -> str:
+    """Tuning rewrites a folder's settings, and leaves its lists true."""
+    return model_digest(name, (".safetensors",))
 
 
 def _lists(
@@ -30,9 +31,11 @@ def _lists(
     from ..training.mmi_tuning import n_best_lists
 
     second = method.to_dict()[method.model_field]
-    settings = {key: value for key, value in (model.config.generation_defaults | search).items() if key != "mmi"}
+    settings = {key: value for key, value in merged_options(model, search).items() if key != "mmi"}
     prompt = (model.config.prompt_prefix, model.config.prompt_suffix)
-    key = key_of(_weights_stamp(arguments.model), _weights_stamp(second), method.to_dict(), prompt, settings, sources)
+    key = key_of(
+        _weights_of(arguments.model), second and _weights_of(second), method.to_dict(), prompt, settings, sources
+    )
     cache: Path | None = arguments.n_best
     if cache and cache.exists():
         saved = json.loads(cache.read_text(encoding="utf-8"))
@@ -79,7 +82,10 @@ def run(arguments: argparse.Namespace) -> str:
 
 
 def _is_our_folder(folder: Path) -> bool:
-    if folder.resolve() == Path(HEADLINE_MODEL).resolve():  # Part of the installed package.
+    if folder.resolve() in (
+        Path(DEFAULT_MODEL).resolve(),
+        Path(HEADLINE_MODEL).resolve(),
+    ):  # Part of the installed package.
         return False
     config = folder / "config.json"
     return config.is_file() and json.loads(config.read_text()).get("model_type", "").startswith(SeqCtlConfig.model_type)

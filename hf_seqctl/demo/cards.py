@@ -44,6 +44,10 @@ def meter(text: str, limit: Limit, full_width: int | None = None) -> str:
     )
 
 
+def review(reasons: Sequence[str]) -> str:
+    return f'<p class="review"><b>Check this text.</b> {escape(" ".join(reasons))}</p>' if reasons else ""
+
+
 def scores(values: dict[str, float | None]) -> str:
     items = (f"<div><dt>{escape(name)}</dt><dd>{value:.1f}</dd></div>" for name, value in values.items())
     return f'<dl class="scores">{"".join(items)}</dl>'

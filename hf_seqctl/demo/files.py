@@ -21,7 +21,7 @@ from .inputs import MOST_ROWS, MOST_TEXT_CHARS, MOST_UNPACKED_MB
 from .limits import chosen_limit
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".jsonl", ".txt"]
-INVITATION = "You get your file back, with a text and its length added to each row."
+INVITATION = "You get your file back, with a text, its length and any reason to review it added to each row."
 _PREVIEW_ROWS = 6
 _PREVIEW_CHARS = 90
 
@@ -56,6 +56,7 @@ def fit_file(
             output = Path(folder) / f"{path.stem[:40]}-fitted{'.csv' if path.suffix.lower() == '.txt' else path.suffix}"
             summary = generate_file(reporting, path, output, column=column, truncation=True, **limit.options)
             counts = _counted(summary.rows) + f", {summary.empty} of them empty" * bool(summary.empty)
+            counts += f", and {summary.to_review} to review" * bool(summary.to_review)
             shown = _preview(output, column) + cards.note(
                 f"The result has {counts}." + " These are the first." * (summary.rows > _PREVIEW_ROWS)
             )
@@ -106,8 +107,11 @@ def _counted(rows: int) -> str:
 
 def _preview(output: Path, column: str) -> str:
     rows = islice(read_file(output, [column]), _PREVIEW_ROWS)
-    cells = [[cards.shortened(text_of(cell(row, column)), _PREVIEW_CHARS), *[*row.values()][-2:]] for row in rows]
-    return cards.table(["Text", "Written to fit", "Length"], cells)
+    cells = []
+    for row in rows:
+        *_, text, length, _, review = row.values()
+        cells.append([cards.shortened(text_of(cell(row, column)), _PREVIEW_CHARS), text, length, review])
+    return cards.table(["Text", "Written to fit", "Length", "Review"], cells)
 
 
 def _problem(error: ValueError, upload: Path) -> str:

@@ -23,9 +23,9 @@ class Fitter:
     @showing_problems
     def fit(self, text: str, preset: str, size: int, unit: str) -> str:
         text, limit = checked_text(text, MOST_TEXT_CHARS), chosen_limit(preset, size, unit)
-        written = self.write(text, truncation=True, **limit.options)[0]["generated_text"]
+        [result] = self.write(text, truncation=True, **limit.options)
         return (
-            cards.card("Written to fit", limit.wrapped(written), cards.meter(written, limit), ours=True)
+            cards.card("Written to fit", limit.wrapped(result["generated_text"]), _footer(result, limit), ours=True)
             + _truncated("Written with no limit, then truncated", self._unlimited(text), limit)
             + _truncated("Your text, truncated", text, limit)
         )
@@ -35,11 +35,15 @@ class Fitter:
         text, sizes = checked_text(text, MOST_TEXT_CHARS), _sizes(lengths)
         limits = [budget_limit(size, unit) for size in sizes]
         budgets: dict[str, Any] = {f"length_{unit}": sizes}
-        texts = [result["generated_text"] for result in self.write.ladder([text], truncation=True, **budgets)[0]]
+        [results] = self.write.ladder([text], truncation=True, **budgets)
         return "".join(
-            cards.card(f"Up to {size}", written, cards.meter(written, limit, full_width=sizes[-1]), ours=True)
-            for size, written, limit in zip(sizes, texts, limits, strict=True)
+            cards.card(f"Up to {size}", result["generated_text"], _footer(result, limit, sizes[-1]), ours=True)
+            for size, result, limit in zip(sizes, results, limits, strict=True)
         )
+
+
+def _footer(result: dict[str, Any], limit: Limit, full_width: int | None = None) -> str:
+    return cards.meter(result["generated_text"], limit, full_width) + cards.review(result["review"])
 
 
 def _truncated(title: str, text: str, limit: Limit) -> str:

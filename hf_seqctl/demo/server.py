@@ -11,7 +11,8 @@ from gradio_client.utils import is_file_obj, is_http_url_like, traverse
 from starlette.middleware import Middleware
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
-from ..pipelines import HEADLINE_MODEL, pipeline
+from ..pipelines import pipeline
+from ..shipped import DEFAULT_MODEL
 from .inputs import MOST_UPLOAD_MB, MOST_WAITING
 from .page import build_page
 from .replying import Replier
@@ -60,7 +61,7 @@ def launch(
     `host` and `port` default to Gradio's: loopback and the first free port from 7860, or what a Space sets.
     """
     _keep_uploads_private()
-    page = build_page(pipeline(model or HEADLINE_MODEL), Replier(reply_model, reverse_model))
+    page = build_page(pipeline(model or DEFAULT_MODEL), Replier(reply_model, reverse_model))
     page.queue(max_size=MOST_WAITING, api_open=False).launch(
         server_name=host,
         server_port=port,

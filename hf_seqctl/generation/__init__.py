@@ -1,7 +1,18 @@
-"""The one `generate`: arguments, then processors, then the search."""
+"""The one `generate`: arguments, a plan, the search, and the checks."""
 
-from .arguments import check_defaults
-from .backends import backend_for
-from .run import Generated, generate
+from .call import Generated, generate
+from .defaults import OwnOptions, check_defaults, merged_options, own_keys
+from .plan import Plan, backend_for
+from .rules import SourceText
 
-__all__ = ["Generated", "backend_for", "check_defaults", "generate"]
+__all__ = [
+    "Generated",
+    "OwnOptions",
+    "Plan",
+    "SourceText",
+    "backend_for",
+    "check_defaults",
+    "generate",
+    "merged_options",
+    "own_keys",
+]

@@ -1,13 +1,14 @@
 """MMI-bidi's step after the search: reranking each input's N-best list."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import Tensor
 
 from ..length.spelling import Spelling
 from ..mmi import reranking
 from ..mmi.methods import Bidi
-from ..search.hypotheses import Hypothesis
+from ..search.record import Hypothesis
 from .controlled import Controlled
 
 
@@ -30,6 +31,10 @@ def rerank(
     return reranking.ranked(reranking.with_reverse(candidates, sources, reverse_model), method)
 
 
-def winners(lists: reranking.Lists, count: int) -> list[list[Hypothesis]]:
-    """The best `count` of each list, repeated if it has fewer."""
-    return [[Hypothesis(c.ids, c.score or 0.0, c.forward) for c in (group * count)[:count]] for group in lists]
+def winners(reranked: reranking.Lists, lists: list[list[Hypothesis]], count: int) -> list[list[Hypothesis]]:
+    """The best `count` of each list, with their new scores."""
+    by_ids = [{tuple(hypothesis.ids): hypothesis for hypothesis in reversed(group)} for group in lists]
+    return [
+        [replace(known[tuple(candidate.ids)], score=candidate.score or 0.0) for candidate in group[:count]]
+        for group, known in zip(reranked, by_ids, strict=True)
+    ]

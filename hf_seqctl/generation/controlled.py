@@ -5,9 +5,9 @@ from typing import Any, Protocol
 from torch import Tensor
 from transformers import GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..backends.protocol import StepInputs
 from ..length.budget import Budget
 from ..length.meter import Meter
-from ..runtime.decoder import StepInputs
 from ..runtime.prompting import Prompter
 
 
@@ -24,7 +24,9 @@ class Controlled(Protocol):
     @property
     def prompter(self) -> Prompter: ...
 
-    def step_inputs(self, budget: Budget, source_ids: Tensor | None) -> StepInputs | None: ...
+    def planned_lengths(self, budget: Budget, source_ids: Tensor | None) -> Tensor | None: ...
+
+    def step_inputs(self, planned: Tensor | None) -> StepInputs | None: ...
 
     def block_weights(self) -> Tensor | None: ...
 

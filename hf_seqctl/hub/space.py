@@ -16,7 +16,7 @@ from .repository import Repository
 
 logger = logging.getLogger(__name__)
 
-_PACKAGES = ("hf_seqctl", "hf_seqctl_cli")
+_PACKAGE = "hf_seqctl"
 _MODEL_VARIABLE = "SEQCTL_MODEL"
 _MODEL_FOLDER = "model"
 
@@ -25,7 +25,7 @@ def push_space(repo_id: str, model: str | Portable | None = None, **options: Any
     """Upload the web app. `options` are those of `Repository`.
 
     Args:
-        model: A Hub id, or a loaded model, which the Space then carries. By default a new Space serves the headline
+        model: A Hub id, or a loaded model, which the Space then carries. By default a new Space serves the default
             model, and an existing one keeps its own.
     """
     repository = Repository(repo_id, "space", **options)
@@ -36,13 +36,12 @@ def push_space(repo_id: str, model: str | Portable | None = None, **options: Any
             [] if model is None else [model] if isinstance(model, str) else model.save_portable(staged / _MODEL_FOLDER)
         )
         repository.check_models_exist(needed)
-        for package in _PACKAGES:
-            ignored = shutil.ignore_patterns("__pycache__", ".*")
-            shutil.copytree(str(resources.files(package)), staged / package, ignore=ignored)
+        ignored = shutil.ignore_patterns("__pycache__", ".*")
+        shutil.copytree(str(resources.files(_PACKAGE)), staged / _PACKAGE, ignore=ignored)
         for name in ("app.py", "requirements.txt"):
             (staged / name).write_bytes((files / name).read_bytes())
         card = Readme((files / readme.NAME).read_text(encoding="utf-8"), "generated")
-        folders = [*_PACKAGES, *([] if model is None else [_MODEL_FOLDER])]
+        folders = [_PACKAGE, *([] if model is None else [_MODEL_FOLDER])]
         commit = repository.upload(staged, card, "hf_seqctl/__init__.py", [f"{name}/*" for name in folders])
     if model is not None:
         repository.api.add_space_variable(

@@ -12,17 +12,21 @@ from ..length.budget import UNBOUNDED
 
 @dataclass(frozen=True)
 class Task:
-    """`number` counts the rows from 1. `limit` is the row's own budget, if it has one."""
+    """`number` counts the rows from 1. `limit` is the row's own budget, if it has one, and `terms` are to be kept."""
 
     number: int
     row: Row
     source: str
     limit: int | None
+    terms: tuple[str, ...] = ()
 
 
-def read_tasks(table: Table, column: str | None, budget_column: str | None, ceiling: int | None) -> Iterator[Task]:
+def read_tasks(
+    table: Table, column: str | None, budget_column: str | None, keep_column: str | None, ceiling: int | None
+) -> Iterator[Task]:
     """`ceiling` bounds every row's budget, and stands in for an empty one."""
     column, budget_column = table.column(column), budget_column and table.column(budget_column)
+    keep_column = keep_column and table.column(keep_column)
     for number, row in enumerate(table, 1):
         try:
             source = text_of(cell(row, column)).replace("\xa0", " ")
@@ -30,7 +34,8 @@ def read_tasks(table: Table, column: str | None, budget_column: str | None, ceil
             limit = _limit(cell(row, budget_column), budget_column, ceiling) if budget_column and source else None
         except ValueError as error:
             raise ValueError(f"Data row {number} of {table.name}: {error}") from error
-        yield Task(number, row, source, limit)
+        terms = re.split(r"[;\n]", text_of(cell(row, keep_column))) if keep_column else []
+        yield Task(number, row, source, limit, tuple(filter(None, map(str.strip, terms))))
 
 
 def _limit(value: Any, column: str, ceiling: int | None) -> int:

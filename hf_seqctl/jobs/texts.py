@@ -8,10 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from transformers import PreTrainedModel, set_seed
+from transformers import PreTrainedModel
 
 from ..data.tables import chunks
 from ..data.writing import defused
+from ..generation import OwnOptions
 from ..length.budget import UNBOUNDED, Budget, LengthWarning
 from ..length.units import unit_named
 from ..mmi.methods import as_method
@@ -21,6 +22,9 @@ from .tasks import Task
 
 #: The journal is saved after this many batches.
 _BATCHES_A_CALL = 4
+
+#: A row's `text`, `shortened`, `review` and `alternatives`.
+Made = dict[str, Any]
 
 
 class TextMaker:
@@ -35,7 +39,8 @@ class TextMaker:
         self, write: SeqCtlPipeline, options: dict[str, Any], budget_unit: str | None, seed: int | None, defuse: bool
     ) -> None:
         self.write, self.options, self.seed, self.defuse = write, options, seed, defuse
-        self.settings = write.model.config.generation_defaults | write._forward_params | options
+        self.settings = write.settings(**options)
+        self.own = OwnOptions.read(self.settings, 1)
         if (self.settings.get("num_return_sequences") or 1) > 1:
             raise ValueError("A file gets one text a row, so num_return_sequences must be 1.")
         self.limit_key = budget_unit and f"length_{unit_named(budget_unit).name}"
@@ -48,9 +53,9 @@ class TextMaker:
     def check(self, tasks: Sequence[Task], input_name: str) -> None:
         """Raise now what the pipeline would raise hours later."""
         try:
-            Budget.parse(self.settings | self._limits([task.limit for task in tasks]), len(tasks))
+            own = OwnOptions.read(self.settings | self._row_options(tasks), len(tasks))
             if not self.settings.get("truncation"):
-                self.write.preprocess([task.source for task in tasks])
+                self.write.preprocess([task.source for task in tasks], own)
         except ValueError as error:
             if len(tasks) > 1:
                 for task in tasks:
@@ -59,18 +64,15 @@ class TextMaker:
             cause = re.sub(r"^Input 0", "Its text", str(error))
             raise ValueError(f"Data row {tasks[0].number} of {input_name}: {cause}") from error
 
-    def texts(self, tasks: Sequence[Task], journal: Journal, advance: Callable[[int, bool], None]) -> list[str]:
+    def texts(self, tasks: Sequence[Task], journal: Journal, advance: Callable[[int, bool], None]) -> list[Made]:
         """Sources of like length go together. `advance` hears how many are done, and whether the journal had them."""
-        keys = {task.number: key_of(self._made_by, task.number, task.source, task.limit) for task in tasks}
+        keys = {task.number: key_of(self._made_by, task.number, task.source, task.limit, task.terms) for task in tasks}
         texts = {task.number: journal.get(keys[task.number]) for task in tasks}
         advance(sum(text is not None for text in texts.values()), True)
         missing = sorted((task for task in tasks if texts[task.number] is None), key=lambda task: -len(task.source))
         for group in chunks(missing, _BATCHES_A_CALL * (self.settings.get("batch_size") or 32)):
-            if self.seed is not None:
-                set_seed((self.seed + group[0].number) % 2**32)
-            made = self._generate(group, self._limits([task.limit for task in group]))
-            for task, text in zip(group, made, strict=True):
-                texts[task.number] = self._defused(task, text) if self.defuse else text
+            for task, made in zip(group, self._generate(group), strict=True):
+                texts[task.number] = self._defused(task, made) if self.defuse else made
             journal.save({keys[task.number]: texts[task.number] for task in group})
             advance(len(group), False)
         return list(texts.values())
@@ -90,24 +92,38 @@ class TextMaker:
     def _budget(self, bounds: dict[str, Any]) -> Budget:
         return Budget.parse(self.settings | bounds, rows=1)
 
-    def _generate(self, tasks: Sequence[Task], bounds: dict[str, Any]) -> list[str]:
-        with warnings.catch_warnings(action="ignore", category=LengthWarning):  # The output has a column for it.
-            results = self.write([task.source for task in tasks], **self.options | bounds)
-        return [result["generated_text"] for result in results]
+    def _row_options(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        return self._limits([task.limit for task in tasks]) | {
+            "keep": [[*self.own.terms[0], *task.terms] for task in tasks],
+            "seed": None if self.seed is None else [self.seed + task.number for task in tasks],
+        }
 
-    def _defused(self, task: Task, text: str) -> str:
+    def _generate(self, tasks: Sequence[Task], **changes: Any) -> list[Made]:
+        with warnings.catch_warnings(action="ignore", category=LengthWarning):  # The output has a column for it.
+            results = self.write([task.source for task in tasks], **self.options | self._row_options(tasks) | changes)
+        return [
+            {
+                "text": result["generated_text"],
+                "shortened": result["shortened"],
+                "review": result["review"],
+                "alternatives": [other["generated_text"] for other in result.get("alternatives", ())],
+            }
+            for result in results
+        ]
+
+    def _defused(self, task: Task, made: Made) -> Made:
         """A text that leaves no room for its apostrophe is written again, shorter."""
-        bounds = self._limits([task.limit])
-        while defused(text) != text and not self._budget(bounds).holds(0, defused(text)):
-            shorter = {"length_chars": len(text) - 1, "min_length_chars": 0}
-            text = self._generate([task], bounds | shorter)[0]
-        return defused(text)
+        budget = self._budget(self._limits([task.limit]))
+        while defused(text := made["text"]) != text and not budget.holds(0, defused(text)):
+            [made] = self._generate([task], length_chars=len(text) - 1, min_length_chars=0)
+        others = [other for other in map(defused, made["alternatives"]) if budget.holds(0, other)]
+        return made | {"text": defused(text), "alternatives": others}
 
     @cached_property
     def _made_by(self) -> str:
         """Everything besides the row that decides a text."""
         model = self.write.model
-        settings = {key: value for key, value in self.settings.items() if key != "batch_size"}
+        settings = {key: value for key, value in self.settings.items() if key not in ("batch_size", "progress")}
         models = [model]
         if (method := as_method(settings.pop("mmi", None))) is not None:
             settings["mmi"] = vars(method) | {method.model_field: None, "tokenizer": None}

@@ -134,15 +134,21 @@ class Budget:
         """Whether `text` meets the lower bounds of `row`."""
         return all(count >= bound for count, bound in zip(self.counts(text), self.lower[row].tolist(), strict=True))
 
-    def token_limit(self) -> int | None:
-        """A number of tokens that no row's upper bound can outrun; None if some row has no upper bound."""
-        if not self.units or (self.upper == UNBOUNDED).all(dim=1).any():
-            return None
-        return int(self._in_tokens(self.upper).amin(dim=1).max())
+    def spare_characters(self, row: int, text: str) -> int | None:
+        """About how many more characters `row` has room for, at the rate of `text`; None with no upper bound."""
+        bounds = zip(self.counts(text), self.upper[row].tolist(), strict=True)
+        return min(
+            (len(text) * (most - used) // max(used, 1) for used, most in bounds if most < UNBOUNDED), default=None
+        )
 
-    def tokens_to_reach(self) -> int:
-        """A number of tokens in which every lower bound can be met."""
-        return int(self._in_tokens(self.lower).max()) if self.units else 0
+    def token_limits(self, beyond_lower: int) -> torch.Tensor:
+        """[rows]: tokens that the upper bounds cannot outrun or, with none, `beyond_lower` more than the lower need."""
+        most = pad(self._in_tokens(self.upper).masked_fill(self.upper == UNBOUNDED, UNBOUNDED), (0, 1), value=UNBOUNDED)
+        least = pad(self._in_tokens(self.lower), (0, 1)).amax(dim=1)
+        return torch.where((self.upper < UNBOUNDED).any(dim=1), most.amin(dim=1), least + beyond_lower)
+
+    def without_lower_bounds(self) -> "Budget":
+        return replace(self, lower=torch.zeros_like(self.lower))
 
     def _in_tokens(self, bounds: torch.Tensor) -> torch.Tensor:
         return bounds.long() * bounds.new_tensor([unit.max_tokens for unit in self.units])

@@ -14,6 +14,7 @@ class EncodedBytes(Unit):
     encoding: str
 
     name = "bytes"
+    max_tokens = 4
     additive = False
     restricts = True
 

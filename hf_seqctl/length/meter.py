@@ -127,7 +127,7 @@ class Meter:
 
 
 def _margins(unit: Unit, text: str) -> tuple[int, int]:
-    margin = 0 if unit.additive else unit.margin(text)
+    margin = 0 if unit.additive else unit.margin(text) if callable(unit.margin) else unit.margin
     return 0 if not margin or unit.is_plain(text) else margin, margin
 
 

@@ -10,13 +10,21 @@ from .units import Unit
 
 #: Marks a text, or a position, that is told no length.
 NO_LENGTH = -1
+#: A source that leaves less than this to say has one natural length.
+_SHORTEST_GROWN_PLAN = 30
 
 
 def planned_lengths(
-    budget: Budget, sources: Sequence[str], unit: Unit, longest: int, source_share: float | None = None
+    budget: Budget,
+    sources: Sequence[str],
+    unit: Unit,
+    longest: int,
+    source_share: float | None = None,
+    grows: bool = False,
 ) -> Tensor:
     """[rows], in `unit`. A budget above `longest`, or above `source_share` of its source, is only a ceiling.
 
+    With `grows`, such a budget plans for that length, so that more room never gives a shorter text.
     `sources` is empty if they are not known.
     """
     planned = []
@@ -30,6 +38,8 @@ def planned_lengths(
         enough = min(longest, source_share * unit.count(text)) if source_share is not None and sources else longest
         if ceiling <= enough:
             planned.append(max(int(ceiling), 1))
+        elif grows and budget.units and enough >= max(floor, _SHORTEST_GROWN_PLAN):
+            planned.append(int(enough))
         elif 0 < floor <= longest:
             planned.append(int(min(ceiling, max(enough, 1.1 * floor), longest)))
         else:

@@ -1,10 +1,15 @@
-"""Named limits, for `length_preset`."""
+"""The names that a call can give: presets, their styles, and strategies."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from .units import UNITS, Unit, Utf16
+
+STRATEGIES = ("fit", "fixlen", "fixrng")
+#: The styles that say what a source is about. The others say the same as it does, in less room.
+SUMMARY_STYLES = ("title", "description", "headline")
+STYLES = ("message", "subtitle", *SUMMARY_STYLES)
 
 #: The default alphabet of GSM 03.38, and its extension table, whose characters take two septets.
 _GSM_BASIC = "\n\r -Z_a-z£¥èéùìòÇØøÅåΔΦΓΛΩΠΨΣΘΞÆæßÉ¤¡ÄÖÑÜ§¿äöñüà"
@@ -52,6 +57,7 @@ class SubtitlePlaces(Unit):
     """Places for characters on wrapped lines. Every line but the last counts in full."""
 
     name = "subtitle"
+    max_tokens = 4
     additive = False
     restricts = True
 
@@ -75,6 +81,7 @@ class Preset:
     """An upper bound of `limit` in `unit`.
 
     Attributes:
+        style: What a model that knows styles is asked to write.
         label: What `measure` calls the unit.
         lines: For a text that is shown wrapped, the function that gives its lines.
     """
@@ -82,6 +89,7 @@ class Preset:
     description: str
     unit: Unit
     limit: int
+    style: str | None = None
     label: str = "characters"
     lines: Callable[[str], list[str]] | None = None
 
@@ -98,17 +106,23 @@ class _SmsPreset(Preset):
 
 PRESETS: dict[str, Preset] = {
     "sms": _SmsPreset(
-        "One text message: 160 GSM-7 septets, or 70 UTF-16 units once any other character appears", SmsBits(), _SMS_BITS
+        "One text message: 160 GSM-7 septets, or 70 UTF-16 units once any other character appears",
+        SmsBits(),
+        _SMS_BITS,
+        "message",
     ),
     "subtitle": Preset(
         f"A subtitle: wraps at spaces into at most 2 lines of {_LINE} characters",
         SubtitlePlaces(),
         2 * _LINE,
+        "subtitle",
         f"places on 2 lines of {_LINE}",
         lambda text: [line.strip() for line in _wrap(text) if line.strip()],
     ),
-    "seo-title": Preset("A page title for search results: 60 characters", UNITS["chars"], 60),
-    "meta-description": Preset("A page description for search results: 155 characters", UNITS["chars"], 155),
+    "seo-title": Preset("A page title for search results: 60 characters", UNITS["chars"], 60, "title"),
+    "meta-description": Preset(
+        "A page description for search results: 155 characters", UNITS["chars"], 155, "description"
+    ),
 }
 
 

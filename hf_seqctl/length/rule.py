@@ -87,12 +87,13 @@ class Room:
         chosen = torch.zeros_like(doubtful)
         if self.tally.margins is not None and self.meter.spelling.known:
             chosen |= ~self.between_characters[:, None]  # Few tokens can go on with a character, and only one may fit.
-        doubtful = (doubtful | chosen) & (visible if tokens is None else visible[tokens])
+        visible = visible if tokens is None else visible[tokens]
+        doubtful = (doubtful | chosen) & visible
         if not doubtful.any():
             return
         count = min(_DECODED_PER_ROW, scores.shape[1])
         # The best, and the best of those that probably fit. Most of a whole vocabulary is too unlikely to matter.
-        contenders = doubtful if tokens is not None else visible
+        contenders = doubtful if scores.shape[1] < self.meter.size else visible
         for group in (contenders, contenders & fits):
             chosen.scatter_(1, scores.masked_fill(~group, -torch.inf).topk(count).indices, True)
         fits &= ~doubtful

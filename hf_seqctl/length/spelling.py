@@ -4,6 +4,7 @@ import json
 import random
 import re
 from collections.abc import Sequence
+from functools import cached_property, lru_cache
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
@@ -15,8 +16,13 @@ from .utf8 import REPLACEMENT, completed_text
 Piece = str | bytes
 Pieces = tuple[list[Piece], list[Piece]]
 
+_LONGEST_PIECE = 24
 _BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
 _STRIP_ONE_SPACE = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+
+
+def as_bytes(piece: Piece) -> bytes:
+    return piece.encode() if isinstance(piece, str) else piece
 
 
 def _piece(raw: bytes) -> Piece:
@@ -128,6 +134,8 @@ class Spelling:
         for index in self.skipped:
             self.first[index] = self.later[index] = ""
         self.known = self.known and self._agrees_with_tokenizer()
+        #: The fewest ids that spell some UTF-8 bytes, at the start of a text if `first`; None if no ids do.
+        self.ids_for = lru_cache(maxsize=4096)(self._ids_for)
 
     def decode(self, ids: Sequence[int]) -> str:
         """The text on which a budget is defined."""
@@ -139,7 +147,7 @@ class Spelling:
             return self.decode(ids)
         kept = [index for index in ids if index not in self.skipped]
         pieces = [self.first[index] for index in kept[:1]] + [self.later[index] for index in kept[1:]]
-        text = completed_text(b"".join(piece.encode() if isinstance(piece, str) else piece for piece in pieces))
+        text = completed_text(b"".join(map(as_bytes, pieces)))
         return self.tokenizer.clean_up_tokenization(text) if self.tidied else text
 
     def later_texts(self) -> list[str]:
@@ -147,6 +155,21 @@ class Spelling:
 
     def first_texts(self) -> list[str]:
         return _texts(self.first)
+
+    def _ids_for(self, raw: bytes, first: bool) -> list[int] | None:
+        rests: dict[int, list[int]] = {len(raw): []}
+        for start in reversed(range(len(raw))):
+            ids = self._ids_by_piece[not (first and start == 0)]
+            ends = range(min(start + _LONGEST_PIECE, len(raw)), start, -1)
+            if ways := [[ids[raw[start:end]], *rests[end]] for end in ends if end in rests and raw[start:end] in ids]:
+                rests[start] = min(ways, key=len)
+        return rests.get(0)
+
+    @cached_property
+    def _ids_by_piece(self) -> list[dict[bytes, int]]:
+        """For the first token and for a later one. Of two ids with one piece, the one that begins a word is taken."""
+        order = sorted(reversed(range(self.size)), key=lambda index: self.first[index] != self.later[index])
+        return [{as_bytes(pieces[index]): index for index in order} for pieces in (self.first, self.later)]
 
     def _tidies_spaces(self) -> bool:
         tokenizer = self.tokenizer

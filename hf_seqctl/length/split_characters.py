@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from . import utf8
-from .spelling import Spelling
+from .spelling import Spelling, as_bytes
 from .units import Unit
 
 
@@ -40,7 +40,7 @@ def _stand_ins(begun: bytes, units: tuple[Unit, ...]) -> list[str]:
 def open_bytes(spelling: Spelling, ids: Sequence[int]) -> bytes:
     """The start of the character that `ids` leave unfinished."""
     last = [*islice((spelling.later[index] for index in reversed(ids) if index not in spelling.skipped), 3)][::-1]
-    return utf8.split(b"".join(piece.encode() if isinstance(piece, str) else piece for piece in last))[1]
+    return utf8.split(b"".join(map(as_bytes, last)))[1]
 
 
 def readings(spelling: Spelling, ids: Sequence[int], units: Sequence[Unit]) -> list[str]:

@@ -27,7 +27,7 @@ class Unit(ABC):
     #: One example of each kind of preceding text, in the order of `context`'s results. The first is the empty text.
     contexts: tuple[str, ...] = ("",)
     #: The most tokens that one unit can take; it sets the default token limit.
-    max_tokens: int = 4
+    max_tokens: int = 64
     additive: bool = True
     #: Whether `can_write` refuses some characters.
     restricts: bool = False
@@ -49,7 +49,7 @@ class Unit(ABC):
         return self.additive
 
     def margin(self, text: str) -> int:
-        """The most by which the cost of any other piece after `text` can be wrong."""
+        """The most by which the cost of any other piece after `text` can be wrong. A plain number serves too."""
         return 3
 
 
@@ -67,6 +67,7 @@ class Chars(Unit):
     """Unicode code points."""
 
     name = "chars"
+    max_tokens = 4
 
     def count(self, text: str) -> int:
         return len(text)
@@ -90,6 +91,7 @@ class Utf16(Unit):
     """UTF-16 code units, which JavaScript, Java and C# call a string's length."""
 
     name = "utf16"
+    max_tokens = 4
 
     def count(self, text: str) -> int:
         return len(text.encode("utf-16-le")) // 2
@@ -99,6 +101,7 @@ class NonSpace(Unit):
     """Code points other than whitespace, as isometric translation counts them."""
 
     name = "nonspace"
+    max_tokens = 4
 
     def count(self, text: str) -> int:
         return sum(map(len, text.split()))

@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from . import diversity, fitting, overlap
+from . import diversity, fitting, judges, overlap
 from .outputs import Metric, Outputs
 
 _FAULTS = {
     "overrun_rate": fitting.overrun_rate,
     "slack": fitting.slack,
     "length_variance": fitting.length_variance,
-    "cut_off_rate": fitting.cut_off_rate,
+    "unfinished_rate": judges.unfinished_rate,
+    "unsupported_rate": judges.unsupported_rate,
     "invention_rate": fitting.invention_rate,
     "repeat_rate": diversity.repeat_rate,
     "repeated_trigrams": diversity.repeated_ngrams(3),
@@ -28,9 +29,14 @@ METRICS: dict[str, Metric] = {
     **{name: replace(metric, lower_is_better=True) for name, metric in _FAULTS.items()},
 }
 _ON_REQUEST = {"meteor", "rougeLsum", "duc_rouge1", "duc_rouge2", "duc_rougeL", "top_ten_share", "mean_words"}
+_ON_REQUEST |= {"unfinished_rate", "unsupported_rate"}  # Each downloads a large model.
+#: These need no library of the metrics extra.
+PLAIN_METRICS = ("mean_length", "distinct1", "distinct2", "repeat_rate")
 
 
 def metric_named(name: str) -> Metric:
+    if name == "cut_off_rate":
+        raise ValueError("cut_off_rate counted the words that the search avoids; use unfinished_rate.")
     if name not in METRICS:
         raise ValueError(f"Unknown metric {name!r}; choose from {', '.join(METRICS)}.")
     return METRICS[name]

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
+from ..content.words import ngrams, words
 from .outputs import Array, Metric, Outputs, mean_of, ratio
-from .words import ngrams, words
 
 
 def distinct(n: int) -> Metric:

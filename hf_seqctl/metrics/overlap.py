@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from ..content.words import is_unspaced, words
+from ..extras import require
 from .outputs import Array, Metric, Outputs, mean_of
-from .words import is_unspaced, stems, words
+from .stemming import stems
 
 _REFERENCES = ("references",)
 
@@ -17,6 +19,7 @@ def _rows(outputs: Outputs) -> Iterator[tuple[str, Sequence[str]]]:
 
 
 def _rouge_scorer(kind: str) -> Any:
+    require("metrics")
     from rouge_score.rouge_scorer import RougeScorer
 
     return RougeScorer([kind], tokenizer=SimpleNamespace(tokenize=stems))
@@ -50,6 +53,7 @@ def duc_recall(kind: str, byte_cut: int = 75) -> Metric:
 
 
 def _bleu_statistics(outputs: Outputs) -> Array:
+    require("metrics")
     from sacrebleu.metrics import BLEU
 
     unspaced = is_unspaced([references[0] for _, references in _rows(outputs)])
@@ -70,6 +74,7 @@ bleu = Metric(_bleu_statistics, _bleu, _REFERENCES)
 
 
 def _meteor(outputs: Outputs) -> list[float]:
+    require("metrics")
     from nltk.translate.meteor_score import meteor_score
 
     try:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ..extras import require
 from .catalogue import default_metrics, metric_named
 from .fitting import lengths
 from .outputs import Outputs
@@ -46,6 +47,7 @@ def score_table(columns: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> str:
 
 def plot_lengths(runs: Sequence[Outputs], path: Path) -> None:
     """A dot for each budget and output length, with an area that shows how many outputs share it."""
+    require("plots")
     from matplotlib.figure import Figure
 
     counts = Counter(pair for run in runs for pair in zip(run.budgets or (), lengths(run), strict=True))

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 from transformers import LogitsProcessor, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..runtime.backbone import id_list, vocabulary_size
-from ..runtime.backend import Backend, TorchBackend
-from ..runtime.decoder import Decoder
+from ..backends.choice import exact_backend
+from ..backends.protocol import Backend, Decoder
+from ..runtime.backbone import OwnBackbone, id_list, vocabulary_size
 from ..runtime.prompting import Prompter, prompter_for
 from .methods import AntiLM
 
@@ -73,9 +73,9 @@ class AntiLMLogitsProcessor(LogitsProcessor):
 
     def _word_log_probs(self, written: Tensor, width: int) -> Tensor:
         """A word that only the source makes possible, by a pointer or a shortlist, is as likely as any unknown word."""
-        unknown = getattr(self.lm.backbone.config, "unk_token_id", None)
-        if unknown is None:
+        if not isinstance(self.lm.backbone, OwnBackbone):
             return self._log_probs(written)
+        unknown = self.lm.tokenizer.unk_token_id
         log_probs = self._log_probs(written.masked_fill(written >= vocabulary_size(self.lm.backbone), unknown))
         log_probs = torch.nn.functional.pad(log_probs, (0, width - log_probs.shape[1]), value=-torch.inf)
         return torch.where(log_probs > -torch.inf, log_probs, log_probs[:, unknown, None])
@@ -99,7 +99,7 @@ class AntiLMLogitsProcessor(LogitsProcessor):
         return decoder.log_probs()[places]
 
     def _read_empty_source(self) -> Decoder:
-        backend = self._backend or TorchBackend(self.lm.backbone)
+        backend = self._backend or exact_backend(self.lm.backbone).backend
         model = backend.model
         ids = torch.tensor(self.lm.source_ids([""]), device=model.device)
         if not self.lm.is_encoder_decoder:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import torch
 
+from ..backends.choice import exact_backend
 from ..runtime.backbone import check_window
 from ..runtime.batching import length_batches
 from ..runtime.prompting import Prompter
 from ..runtime.teacher_forcing import label_losses, to_device
-from ..runtime.twin import fast_twin
 
 #: Tokens scored at once. On the CPU, a batch whose logits stay small enough to reuse their memory is the fastest.
 _CPU_TOKENS = 256
@@ -20,7 +20,7 @@ def pair_log_probs(model: Prompter, sources: Sequence[Sequence[int]], targets: S
     """log p(target | source) for each pair of id lists. Equal pairs are scored once."""
     pairs = [(tuple(source), tuple(target)) for source, target in zip(sources, targets, strict=True)]
     distinct = sorted((pair for pair in dict.fromkeys(pairs) if pair[1]), key=lambda pair: len(pair[0]))
-    backbone = fast_twin(model.backbone)
+    backbone = exact_backend(model.backbone).backend.model
     scores: dict[tuple[tuple[int, ...], tuple[int, ...]], float] = {}
     # A source token has no logits, so it counts for half.
     lengths = [max(len(source) // 2, len(target)) for source, target in distinct]

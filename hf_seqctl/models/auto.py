@@ -7,21 +7,18 @@ from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
-    AutoTokenizer,
     GenerationConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
 
-from ..generation.arguments import own_keys
-from . import checkpoint
+from ..generation import own_keys
 from .adapter.modeling_adapter import LengthAdapterModel
 from .configuration_seqctl import SeqCtlConfig
-from .modeling_seqctl import SeqCtlModel
+from .modeling_seqctl import MODEL_CLASSES, SeqCtlModel, load_model
 from .rnn.configuration_rnn import RnnSeq2SeqConfig
 from .rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
 
-_MODELS = {model.config_class: model for model in (SeqCtlModel, LengthAdapterModel)}
 _PROMPT_KEYS = ("prompt_prefix", "prompt_suffix")
 
 
@@ -62,19 +59,18 @@ class AutoSeqCtlModel:
         """Takes the settings of `control`, and the options of transformers' `from_pretrained`."""
         ours = {"fast", *own_keys(), *_PROMPT_KEYS, *GenerationConfig().to_dict()}
         settings = {key: options.pop(key) for key in ours & options.keys()}
-        source = {"trust_remote_code": options.get("trust_remote_code", False), **checkpoint.hub_options(options)}
-        config = AutoConfig.from_pretrained(name, **source)
-        if type(config) in _MODELS:
-            return _apply(_MODELS[type(config)].from_pretrained(name, config=config, **options), settings)
-        model = control(checkpoint.load_stock_model(name, **options), AutoTokenizer.from_pretrained(name, **source))
-        model.name_or_path = str(name)
-        return _apply(model, settings)
+        return _apply(load_model(name, **options), settings)
 
 
-def register_models() -> None:
+def _register_models() -> None:
     AutoConfig.register(RnnSeq2SeqConfig.model_type, RnnSeq2SeqConfig)
     AutoModelForSeq2SeqLM.register(RnnSeq2SeqConfig, RnnSeq2SeqForConditionalGeneration)
-    for config_class, model_class in _MODELS.items():
+    for model_class in (SeqCtlModel, LengthAdapterModel):
+        config_class = model_class.config_class
+        MODEL_CLASSES[config_class] = model_class
         AutoConfig.register(config_class.model_type, config_class)
         AutoModelForSeq2SeqLM.register(config_class, model_class)
         AutoModelForCausalLM.register(config_class, model_class)
+
+
+_register_models()

@@ -10,7 +10,7 @@ custom_generate/        remote code that gives any stock model our `generate`
 mmi_model/              only in an upload: the second model of the default MMI method, if that was a local folder
 """
 
-from collections.abc import Iterable
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -20,12 +20,15 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PreTrainedModel
 
-from ..runtime.linear import weight_sample
-
 ADDED_WEIGHTS = "added.safetensors"
 BACKBONE_FOLDER = "backbone"
 MMI_FOLDER = "mmi_model"
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "token", "subfolder")
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """transformers marks every T5 as tied, and then warns about those, such as Flan-T5, that rightly are not."""
+    return "to tie shared.weight to lm_head.weight, but both are present" not in record.getMessage()
 
 
 def hub_options(options: dict[str, Any]) -> dict[str, Any]:
@@ -37,26 +40,19 @@ def local_folder(name: str | Path, subfolder: str = "", **options: Any) -> Path:
     return Path(name if Path(name).is_dir() else snapshot_download(str(name), **options)) / subfolder
 
 
-def weights_sample(weights: Iterable[torch.Tensor]) -> torch.Tensor:
-    """Values that show whether `weights` have changed, at any precision and on any device."""
-    return torch.cat([weight_sample(weight).to("cpu", torch.bfloat16) for weight in weights])
-
-
-def state_sample(state: dict[str, Any]) -> torch.Tensor:
-    """`weights_sample` of a state dict, less what is offloaded, sharded or quantised."""
-    plain = [state[name] for name in sorted(state) if type(state[name]) is torch.Tensor]
-    return weights_sample([torch.zeros(1), *(item for item in plain if item.is_floating_point() and not item.is_meta)])
-
-
 def load_stock_model(name: str | Path, **options: Any) -> PreTrainedModel:
     """An encoder-decoder or causal model, whichever `name` holds."""
     options = {"trust_remote_code": False, "use_safetensors": True, **options}
     config = AutoConfig.from_pretrained(name, trust_remote_code=options["trust_remote_code"], **hub_options(options))
     auto_class = AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
+    logger = logging.getLogger("transformers.modeling_utils")
+    logger.addFilter(_is_news)
     try:
         return auto_class.from_pretrained(name, **options)
     except SafetensorError as error:
         raise ValueError(f"The weights in {name} are damaged: {error}") from error
+    finally:
+        logger.removeFilter(_is_news)
 
 
 def read_added_weights(folder: Path, expected: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:

@@ -1,6 +1,6 @@
 """The settings that a controlled model saves."""
 
-from dataclasses import field
+from dataclasses import field, fields
 from typing import Any
 
 from transformers import PreTrainedConfig
@@ -8,6 +8,9 @@ from transformers import PreTrainedConfig
 from ..mmi.methods import as_method
 
 FORMAT_VERSION = 1
+TASKS = ("restate", "shorten")
+#: What transformers itself adds to the settings, on saving or loading.
+_STOCK_KEYS = ("attn_implementation", "auto_map", "experts_implementation", "name_or_path", "torch_dtype", "use_cache")
 
 
 class SeqCtlConfig(PreTrainedConfig):
@@ -18,6 +21,10 @@ class SeqCtlConfig(PreTrainedConfig):
         origin: The Hub id that the backbone was first loaded by. Only the card uses it.
         prompt_prefix: What the pipeline and the trainer put before each source.
         prompt_suffix: What they put after it.
+        styles: For each style that the model was taught, the prefix that asks for it.
+        task: "restate" if a text should say nothing but what its source does, which turns every check on. "shorten"
+            if, moreover, a source that fits needs no change.
+        language: The only language that the model writes, such as "en". Other sources are shortened without it.
         generation_defaults: Default arguments of `generate`: budgets, `mmi`, and any stock argument.
         lora: Arguments of peft's `LoraConfig`, if the backbone carries LoRA weights.
     """
@@ -30,6 +37,9 @@ class SeqCtlConfig(PreTrainedConfig):
     origin: str | None = None
     prompt_prefix: str = ""
     prompt_suffix: str = ""
+    styles: dict[str, str] = field(default_factory=dict)
+    task: str | None = None
+    language: str | None = None
     generation_defaults: dict[str, Any] = field(default_factory=dict)
     lora: dict[str, Any] | None = None
 
@@ -39,6 +49,11 @@ class SeqCtlConfig(PreTrainedConfig):
                 f"This checkpoint has format version {self.format_version!r}, newer than the {FORMAT_VERSION} that "
                 "this hf_seqctl reads. Upgrade hf_seqctl."
             )
+        if unknown := [key for key in kwargs if not (key[0] == "_" or key in _STOCK_KEYS or hasattr(type(self), key))]:
+            own = [item.name for item in fields(self) if not hasattr(PreTrainedConfig, item.name)]
+            raise ValueError(f"{type(self).__name__} has no setting {unknown[0]!r}. It has {', '.join(own)}.")
+        if self.task not in (None, *TASKS):
+            raise ValueError(f"task must be one of {', '.join(TASKS)}, not {self.task!r}.")
         super().__post_init__(**kwargs)
 
     @classmethod

@@ -10,9 +10,11 @@ from typing import Any, Self
 import torch
 from huggingface_hub import CommitInfo
 from safetensors.torch import save_file
-from transformers import AutoTokenizer, GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from .. import generation
+from ..backends.protocol import StepInputs
+from ..checks.protocol import ReviewWarning
 from ..hub import shims
 from ..hub.model import push_model
 from ..hub.repository import looks_like_id
@@ -20,9 +22,8 @@ from ..length.budget import Budget, LengthWarning
 from ..length.meter import Meter, meter_for
 from ..mmi.methods import MmiMethod
 from ..runtime.backbone import check_tokenizer, vocabulary_size
-from ..runtime.decoder import StepInputs
 from ..runtime.prompting import Prompter, prompter_for
-from ..runtime.twin import shallow_copy
+from ..runtime.weights import state_sample, weights_sample
 from . import checkpoint
 from .configuration_seqctl import SeqCtlConfig
 
@@ -65,28 +66,53 @@ class SeqCtlModel(PreTrainedModel):
 
     @property
     def prompter(self) -> Prompter:
-        return prompter_for(self.backbone, self.tokenizer, self.config.prompt_prefix, self.config.prompt_suffix)
+        config = self.config
+        return prompter_for(self.backbone, self.tokenizer, config.prompt_prefix, config.prompt_suffix, config.styles)
 
-    def forward(self, input_ids: Any = None, attention_mask: Any = None, labels: Any = None, **kwargs: Any) -> Any:
-        """The backbone's `forward`."""
+    def forward(
+        self,
+        input_ids: Any = None,
+        attention_mask: Any = None,
+        labels: Any = None,
+        source_rows: torch.Tensor | None = None,
+        **kwargs: Any,
+    ) -> Any:
+        """The backbone's `forward`. With `source_rows`, each target's row of `input_ids`, a source is encoded once."""
+        if source_rows is not None:
+            states = self.get_encoder()(input_ids=input_ids, attention_mask=attention_mask)[0]
+            input_ids, attention_mask = None, attention_mask[source_rows]
+            kwargs["encoder_outputs"] = (states[source_rows],)
         return self.backbone(input_ids=input_ids, attention_mask=attention_mask, labels=labels, **kwargs)
 
     def generate(self, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> Any:
-        """Stock `generate`, plus budgets (`length_bytes`, `min_length_chars`, ...), `length_strategy` and `mmi`.
+        """Stock `generate`, plus budgets (`length_bytes`, `min_length_chars`, ...), `keep`, `checks`, `seed` and `mmi`.
 
         Warns:
             LengthWarning: Some results are below their lower bound.
+            ReviewWarning: A check found something wrong with some results.
         """
-        result = generation.generate(self, inputs, generation_config, kwargs)
+        if kwargs.get("alternatives"):
+            raise ValueError("alternatives is an argument of the pipeline; pass num_return_sequences to generate.")
+        result = generation.generate(self, _arguments(inputs, generation_config, kwargs))
         if result.short_rows:
             warnings.warn(LengthWarning(result.short_rows), stacklevel=2)
+        if reasons := {row: one.reasons for row, one in enumerate(result.results or ()) if one.reasons}:
+            warnings.warn(ReviewWarning(reasons), stacklevel=2)
         return result.output
+
+    def plan(self, inputs: Any = None, generation_config: Any = None, **kwargs: Any) -> generation.Plan:
+        """How `generate` would run with these arguments, and why; print it. The model reads the inputs once."""
+        return generation.generate(self, _arguments(inputs, generation_config, kwargs), only_plan=True).plan
 
     @classmethod
     def can_generate(cls) -> bool:
         return True
 
-    def step_inputs(self, budget: Budget, source_ids: torch.Tensor | None) -> StepInputs | None:
+    def planned_lengths(self, budget: Budget, source_ids: torch.Tensor | None) -> torch.Tensor | None:
+        """[rows]: the length that a subclass with learned length aims for."""
+        return None
+
+    def step_inputs(self, planned: torch.Tensor | None) -> StepInputs | None:
         """What a subclass adds to the backbone's arguments at each decoding step."""
         return None
 
@@ -117,16 +143,14 @@ class SeqCtlModel(PreTrainedModel):
         return prompter_for(model, tokenizer or self.tokenizer)
 
     def _named_helper(self, name: str | Path) -> "SeqCtlModel":
-        from .auto import AutoSeqCtlModel  # It needs this class.
-
         if name not in self._helpers:
-            self._helpers[name] = AutoSeqCtlModel.from_pretrained(name, dtype=self.dtype)
+            self._helpers[name] = load_model(name, dtype=self.dtype)
         return self._helpers[name]
 
     def sharing_weights(self, tokenizer: PreTrainedTokenizerBase) -> Self:
         """This model with settings of its own."""
         check_tokenizer(self.backbone, tokenizer)
-        other = shallow_copy(self)
+        other = copy.copy(self)
         other.tokenizer = tokenizer
         other.config, other.generation_config = copy.deepcopy((self.config, self.generation_config))
         return other
@@ -189,7 +213,7 @@ class SeqCtlModel(PreTrainedModel):
             shims.add_custom_generate(folder)
         self.config.save_pretrained(folder)
         self.name_or_path = str(folder)
-        self._saved = folder.resolve(), checkpoint.state_sample(weights)
+        self._saved = folder.resolve(), state_sample(weights)
 
     def save_portable(self, folder: Path, **kwargs: Any) -> list[str]:
         """Save a checkpoint that holds every local model it needs, and return the Hub ids of the others."""
@@ -216,14 +240,14 @@ class SeqCtlModel(PreTrainedModel):
         The README, training summary and scores in the model's folder are used while its weights are those saved there.
         """
         folder = None
-        if self._saved and torch.equal(self._saved[1], checkpoint.state_sample(self.state_dict())):
+        if self._saved and torch.equal(self._saved[1], state_sample(self.state_dict())):
             folder = self._saved[0]
         return push_model(self, repo_id, folder, **options)
 
     def _base_sample(self) -> torch.Tensor:
         """Values that show whether the base model's own weights have changed."""
         weights = (weight for name, weight in self.backbone.named_parameters() if ".lora_" not in name)
-        return checkpoint.weights_sample(weights)
+        return weights_sample(weights)
 
     def load_weights(self, folder: str | Path) -> None:
         """Replace the weights by those in a checkpoint of this model."""
@@ -261,5 +285,25 @@ class SeqCtlModel(PreTrainedModel):
         if config.mmi_model == checkpoint.MMI_FOLDER:
             config.rename_mmi_model(str(folder.absolute() / checkpoint.MMI_FOLDER))
         if Path(name).is_dir():
-            model._saved = folder.resolve(), checkpoint.state_sample(model.state_dict())
+            model._saved = folder.resolve(), state_sample(model.state_dict())
         return model.eval()
+
+
+def _arguments(inputs: Any, config: GenerationConfig | None, kwargs: dict[str, Any]) -> dict[str, Any]:
+    return {"generation_config": config, **kwargs} | ({} if inputs is None else {"inputs": inputs})
+
+
+#: The class for each of our configurations; `auto` fills it.
+MODEL_CLASSES: dict[type, type[SeqCtlModel]] = {}
+
+
+def load_model(name: str | Path, **options: Any) -> SeqCtlModel:
+    """One of our checkpoints or a stock one, whichever `name` holds."""
+    source = {"trust_remote_code": options.get("trust_remote_code", False), **checkpoint.hub_options(options)}
+    config = AutoConfig.from_pretrained(name, **source)
+    if type(config) in MODEL_CLASSES:
+        return MODEL_CLASSES[type(config)].from_pretrained(name, config=config, **options)
+    backbone, tokenizer = checkpoint.load_stock_model(name, **options), AutoTokenizer.from_pretrained(name, **source)
+    model = SeqCtlModel(SeqCtlConfig(), backbone, tokenizer)
+    model.name_or_path = str(name)
+    return model

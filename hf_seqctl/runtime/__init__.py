@@ -1,1 +1,1 @@
-"""Running a backbone one step at a time, through its own `forward`."""
+"""What every layer needs to know about a backbone: its limits, prompts, batches and weights."""

@@ -1,16 +1,35 @@
 """Facts about a backbone that transformers keeps in different places for different architectures."""
 
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_layers import GradientCheckpointingLayer
 
+from ..length.budget import Budget
 from ..length.spelling import special_ids
+from .copied_words import CopiedWords
 
 #: More unused output rows than this, in number and in share, is no longer padding of the vocabulary.
 _MOST_PADDING = 1024
 _MOST_PADDING_SHARE = 0.05
+
+
+class OwnBackbone:
+    """What a backbone of ours does for itself, in place of the code that serves stock ones.
+
+    It skips padding, keeps a shortlist, writes whole words, and returns `token_losses` for `labels`.
+    """
+
+    prompter_class: type
+
+    def prepare_generation(
+        self, kwargs: dict[str, Any], budget: Budget | None = None, sources: Callable[[], Sequence[str]] = list
+    ) -> CopiedWords:
+        """Add what it needs to the arguments of `generate`, and say which words it may copy."""
+        raise NotImplementedError
 
 
 def vocabulary_size(model: PreTrainedModel) -> int:
@@ -25,6 +44,11 @@ def position_window(model: PreTrainedModel, side: str = "decoder") -> int | None
     names = (f"max_{side}_position_embeddings", "max_position_embeddings")
     sizes = [getattr(config, name, None) for name in names]
     return next((size for size in sizes if isinstance(size, int) and size > 0), None)
+
+
+def counts_own_positions(model: PreTrainedModel) -> bool:
+    """Whether a causal model numbers a row's positions by its mask, so that padding takes none of its window."""
+    return "position_ids" in inspect.signature(model.forward).parameters
 
 
 def decoder_blocks(backbone: PreTrainedModel) -> list[nn.Module]:

@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 from transformers.generation import BaseStreamer
 
-from .teacher_forcing import padded
+from .batching import padded
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,6 @@ def matrix_of(layer: Any) -> Tensor:
     return weight.T if type(base) is Conv1D else weight
 
 
-def weight_sample(weight: Tensor) -> Tensor:
-    """About one value from each row, each in another column."""
-    return weight.detach().reshape(-1)[:: max(weight.shape[-1] - 1, 1) if weight.dim() > 1 else 1]
+def lora_settings(layer: Any) -> str:
+    """All besides its weights that decides what a LoRA layer computes."""
+    return repr((layer.scaling, layer.active_adapters, layer.disable_adapters, layer.merged))

@@ -1,24 +1,39 @@
 """Text to ids, the same way in training, scoring and the pipeline."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from os.path import commonprefix
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from .backbone import id_list
+from ..content.stand_ins import StandIns, is_readable, stand_ins_for, without_pictures
+from .backbone import OwnBackbone, id_list
 from .teacher_forcing import pair_batch, source_batch
 
 #: A text, or the messages of a chat.
 Source = str | Sequence[dict[str, str]]
 
+#: For each tokenizer and size of it, whether each character that was tried comes back.
+_SPELLABLE: WeakKeyDictionary[PreTrainedTokenizerBase, dict[int, dict[str, bool]]] = WeakKeyDictionary()
+
 
 class Prompter:
-    """A backbone with the way to prompt it: a prefix, a suffix and, for a causal chat model, the chat template."""
+    """A backbone with the way to prompt it: a prefix, a suffix and, for a causal chat model, the chat template.
+
+    `styles` has the prefix that stands in for `prefix` in each style that the model knows.
+    """
 
     def __init__(
-        self, backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, prefix: str = "", suffix: str = ""
+        self,
+        backbone: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        prefix: str = "",
+        suffix: str = "",
+        styles: Mapping[str, str] | None = None,
     ) -> None:
+        self.styles = styles or {}
         self.backbone, self.tokenizer, self.prefix, self.suffix = backbone, tokenizer, prefix, suffix
         self.is_encoder_decoder: bool = backbone.config.is_encoder_decoder
         self.is_chat = not self.is_encoder_decoder and tokenizer.chat_template is not None
@@ -28,6 +43,39 @@ class Prompter:
         self.bos_id: int = _first(tokenizer.bos_token_id, settings.bos_token_id, self.eos_id) or 0
         start_id = _first(settings.decoder_start_token_id, settings.bos_token_id)
         self.decoder_start_id = start_id if self.is_encoder_decoder else None
+
+    @property
+    def own_style(self) -> str | None:
+        """The style that the prefix asks for."""
+        return next((style for style, prefix in self.styles.items() if prefix == self.prefix), None)
+
+    def in_style(self, style: str | None) -> "Prompter":
+        if style not in self.styles:
+            return self
+        return type(self)(self.backbone, self.tokenizer, self.styles[style], self.suffix, self.styles)
+
+    def can_spell(self, character: str) -> bool:
+        """Whether the tokenizer gives `character` back, in either case."""
+        if character not in self._spellable:
+            ids = self.tokenizer.encode(character, add_special_tokens=False)
+            self._spellable[character] = self.tokenizer.decode(ids).strip().casefold() == character.strip().casefold()
+        return self._spellable[character]
+
+    def can_read(self, text: str) -> bool:
+        """Whether most of `text` survives the tokenizer, which may have a word and not its letters."""
+        if is_readable(text, self.can_spell):
+            return True
+        return self.tokenizer.unk_token_id not in self.tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    @cached_property
+    def _spellable(self) -> dict[str, bool]:
+        return _SPELLABLE.setdefault(self.tokenizer, {}).setdefault(len(self.tokenizer), {})
+
+    def legible(self, text: str, terms: Sequence[str] = ()) -> tuple[str, StandIns]:
+        """`text` as the model can read it, and the stand-ins in that and in `terms`."""
+        text = without_pictures(text, self.can_spell)
+        stand_ins = stand_ins_for(" ".join([text, *terms]), self.can_spell)
+        return stand_ins.applied(text), stand_ins
 
     def source_ids(self, sources: Sequence[Source]) -> list[list[int]]:
         texts = [self._prompt(source) for source in sources]
@@ -76,11 +124,11 @@ class Prompter:
         return self.tokenizer.apply_chat_template(source, tokenize=False, add_generation_prompt=True)
 
 
-def prompter_for(model: Any, tokenizer: PreTrainedTokenizerBase, prefix: str = "", suffix: str = "") -> Prompter:
+def prompter_for(model: Any, tokenizer: PreTrainedTokenizerBase, *prompt: Any) -> Prompter:
     """A controlled model's own prompter, or one of the class that a backbone asks for."""
     if isinstance(existing := getattr(model, "prompter", model), Prompter):
         return existing
-    return getattr(model, "prompter_class", Prompter)(model, tokenizer, prefix, suffix)
+    return (model.prompter_class if isinstance(model, OwnBackbone) else Prompter)(model, tokenizer, *prompt)
 
 
 def _first(*settings: Any) -> int | None:

@@ -5,14 +5,11 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.utils.rnn import pad_sequence
+
+from .backbone import OwnBackbone
+from .batching import padded
 
 IGNORED = -100
-
-
-def padded(rows: Sequence[Sequence[int]], value: int, side: str = "right") -> Tensor:
-    tensors = [torch.tensor(row, dtype=torch.long) for row in rows]
-    return pad_sequence(tensors, batch_first=True, padding_value=value, padding_side=side)
 
 
 def source_batch(sources: Sequence[Sequence[int]], pad_id: int, is_encoder_decoder: bool) -> dict[str, Tensor]:
@@ -44,7 +41,7 @@ def pair_batch(
 def label_losses(model: Any, batch: dict[str, Any], label_smoothing: float = 0.0, **options: Any) -> tuple[Tensor, Any]:
     """[rows, steps]: the loss of each step of a `pair_batch`, 0 on padding; and the model's outputs."""
     inner = getattr(model, "module", model)
-    if getattr(getattr(inner, "backbone", inner), "scores_own_labels", False):
+    if isinstance(getattr(inner, "backbone", inner), OwnBackbone):
         outputs = model(**batch, label_smoothing=label_smoothing)
         return outputs.token_losses, outputs
     outputs = model(**{key: value for key, value in batch.items() if key != "labels"}, **options)

@@ -1,19 +1,19 @@
-"""The search loop. Greedy decoding and sampling are its case of one beam.
+"""The mechanics of beam search, as stock `generate` has them. Greedy decoding and sampling are its case of one beam.
 
-Until the budget removes a candidate that stock `generate` would have kept, an input is searched exactly as stock would
-search it. Meanwhile every prefix is valued as a place to stop. From then on the input is *bound*, and it is searched
-only while some beam could still beat its best ending.
+A `Policy` may remove candidates, keep beams going and add rows. The plain one does none of that.
 """
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
 
-from ..length.rule import Room
-from ..runtime.decoder import Decoder
-from .candidates import Ranked, RowCandidates, rank
-from .fit import EndingFinder, length_values
-from .hypotheses import Record
-from .rows import Rows
+from ..backends.protocol import Decoder
+from ..constraints.protocol import Drafts
+from .belief import Belief
+from .candidates import Ranked, RowCandidates, Rows, rank
+from .record import Record
 from .settings import SearchSettings
 
 #: An N-best list is collected for at least this many tokens, as in Li et al. 2016.
@@ -22,151 +22,159 @@ _N_BEST_TOKENS = 20
 NARROW_MARGIN = 2.0
 
 
-class Search:
+@dataclass
+class Step:
+    """What is known about the live rows before their next token is chosen."""
+
+    rows: Rows
+    drafts: Drafts
+    log_probs: Tensor  #: The model's own.
+    scores: Tensor  #: After the processors.
+    may_end: Tensor | None  #: By the constraints, if the policy asks them.
+    vetoed: Tensor  #: Whether a processor forbids ending.
+    belief: Belief
+
+    @cached_property
+    def ends(self) -> Tensor:
+        return self.belief.ends(self.log_probs)
+
+    @cached_property
+    def finished(self) -> Tensor:
+        return self.belief.finished(self.drafts.ids, self.rows.last_log_probs, self.log_probs, self.ends)
+
+
+class Policy:
+    def may_end(self, drafts: Drafts) -> Tensor | None:
+        return None
+
+    def ranked(self, search: "BeamSearch", step: Step, candidates: RowCandidates) -> Ranked:
+        return rank(candidates, step.rows, step.scores, search.settings)
+
+    def stopped(self, search: "BeamSearch", step: Step, ranked: Ranked, stopped: Tensor) -> None:
+        """Hears which candidates a stopping criterion ended."""
+
+    def dropped(self, search: "BeamSearch", ranked: Ranked, done: Tensor, behind: Tensor) -> Tensor:
+        """Which candidates go no further. Stock would be `done` with an input; `behind` cannot reach its results."""
+        return done[:, None] | (behind & search.settings.narrowing[:, None])
+
+    def probes(self, search: "BeamSearch", step: Step, ranked: Ranked, going: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Rows and tokens to run for one step, beside the beams."""
+        return None
+
+
+class BeamSearch:
     """Call `step` until it returns False; the results are in `record`.
 
-    With `forced` [inputs, tokens], an input follows its row of it up to the first negative id, and is bound throughout.
+    With `forced` [inputs, tokens], an input follows its row of it up to the first negative id.
+
+    Attributes:
+        written: [inputs]; how many tokens each has.
+        best_finished: [inputs, width]; the best scores of texts that have ended.
     """
 
     def __init__(
-        self, decoder: Decoder, rows: Rows, settings: SearchSettings, record: Record, forced: Tensor | None = None
+        self,
+        decoder: Decoder,
+        rows: Rows,
+        settings: SearchSettings,
+        record: Record,
+        policy: Policy,
+        forced: Tensor | None = None,
     ) -> None:
-        self.decoder, self.rows, self.settings, self.record, self.forced = decoder, rows, settings, record, forced
-        self._best_finished = rows.totals.new_full((rows.inputs, settings.width), -torch.inf)
-        self._endings = EndingFinder(settings, record, rows) if settings.fit else None
-
-    @property
-    def written(self) -> int:
-        return self.decoder.ids.shape[1] - self.decoder.prompt_length
-
-    @property
-    def _bound(self) -> Tensor:
-        """[inputs]: whether the budget has removed something better than the results found so far."""
-        wanted = 0 if self.settings.keep_all else self.settings.results - 1
-        return (self.record.best_blocked > self._best_finished[:, wanted]) | (self.forced is not None)
+        self.decoder, self.rows, self.settings, self.record, self.policy = decoder, rows, settings, record, policy
+        self.forced = forced
+        self.written = rows.owners.new_full((rows.inputs,), decoder.ids.shape[1] - decoder.prompt_length)
+        self.best_finished = rows.totals.new_full((rows.inputs, settings.width), -torch.inf)
+        self._belief = Belief(settings.meter, settings.eos_ids)
 
     def step(self) -> bool:
-        settings, rows, decoder, endings = self.settings, self.rows, self.decoder, self._endings
-        room = Room.measure(settings.meter, settings.budget[rows.owners], decoder.ids[:, decoder.prompt_length :])
-        log_probs = decoder.log_probs()
-        scores, vetoed = self._scores(log_probs, room)
-        candidates = RowCandidates(self._keys(scores), settings.candidates, decoder.shortlist)
-        if endings is not None:
-            endings.offer(rows, room, log_probs, vetoed)
-            candidates.keys[rows.probes] = -torch.inf
-            must_write = self._bound[rows.owners] | ~room.may_end | settings.narrowing
-            candidates.keep_valid(room, must_write & ~rows.probes, settings.eos_ids)
-        ranked = rank(candidates, rows, scores, settings)
-        if endings is not None:
-            endings.follow_best_token(rows, ranked.totals[:, 0])
-            if self._block_overruns(room, candidates, ranked, endings):
-                ranked = rank(candidates, rows, scores, settings)
-        going = self._survivors(ranked, self._finish(ranked, log_probs, room))
+        settings, rows, decoder = self.settings, self.rows, self.decoder
+        self.tokens_left = settings.max_tokens - self.written
+        self._divisor = (self.written[:, None] + 1.0) ** settings.length_penalty
+        step = self._read()
+        candidates = RowCandidates(self._keys(step.scores), settings.candidates, decoder.shortlist)
+        ranked = self.policy.ranked(self, step, candidates)
+        going = self._survivors(ranked, self._finish(step, ranked))
         parents, tokens = ranked.rows[going], ranked.tokens[going]
         probes = torch.zeros_like(parents, dtype=torch.bool)
-        if endings is not None and settings.width > 1:
-            probed, closers = endings.probes(rows, room, scores, parents, tokens)
-            searching = (going.any(dim=1) | self._bound)[rows.owners[probed]]
-            parents, tokens = torch.cat([parents, probed[searching]]), torch.cat([tokens, closers[searching]])
+        if extra := self.policy.probes(self, step, ranked, going):
+            parents, tokens = torch.cat([parents, extra[0]]), torch.cat([tokens, extra[1]])
             order = rows.owners[parents].argsort(stable=True)
             parents, tokens, probes = parents[order], tokens[order], order >= len(probes)
         if not len(parents):
             return False
-        last_scores = scores[parents, tokens]
-        self.rows = Rows(
-            inputs=rows.inputs,
-            owners=rows.owners[parents],
-            nodes=self.record.tree.add(rows.nodes[parents], tokens),
-            totals=rows.totals[parents] + last_scores,
-            log_probs=rows.log_probs[parents] + log_probs[parents, tokens],
-            last_scores=last_scores,
-            probes=probes,
-        )
-        del scores, log_probs, candidates  # The next logits are as large as these.
+        last = step.log_probs[parents, tokens]
+        sums = rows.totals[parents] + step.scores[parents, tokens], rows.log_probs[parents] + last
+        nodes = self.record.tree.add(rows.nodes[parents], tokens, *sums)
+        self.rows = Rows(rows.inputs, rows.owners[parents], nodes, *sums, last, probes)
+        self.written = self.written + 1
+        del step, candidates  # The next logits are as large as these.
         decoder.advance(parents, tokens[:, None])
         return True
 
-    def _normalised(self, totals: Tensor) -> Tensor:
-        return totals / (self.written + 1) ** self.settings.length_penalty
+    def normalised(self, totals: Tensor) -> Tensor:
+        """Stock's scores for `totals` [inputs, k], were the texts to end with this step."""
+        return totals / self._divisor
 
-    def _scores(self, log_probs: Tensor, room: Room) -> tuple[Tensor, Tensor]:
-        settings, owners = self.settings, self.rows.owners
+    def forced_tokens(self) -> Tensor | None:
+        """[rows]: the token that each must write next, or -1."""
+        if self.forced is None:
+            return None
+        return self.forced[self.rows.owners, self.written[self.rows.owners].clamp(max=self.forced.shape[1] - 1)]
+
+    def _read(self) -> Step:
+        settings, rows, decoder = self.settings, self.rows, self.decoder
+        ids = decoder.ids[:, decoder.prompt_length :]
+        drafts = Drafts(settings.meter, settings.budget, rows.owners, ids, self.tokens_left[rows.owners])
+        log_probs, may_end = decoder.log_probs(), self.policy.may_end(drafts)
         # As in stock, processors see logits on a single path and log-probabilities in a beam.
-        scores = self.decoder.logits if settings.width == 1 else log_probs
-        early = ~room.may_end & settings.fit
-        if settings.processors.processors or early.any():
-            scores = scores.clone()
-            scores[:, settings.eos_ids] = scores[:, settings.eos_ids].masked_fill(early[:, None], -torch.inf)
-        scores, vetoed = settings.processors(self.decoder.ids, scores, owners, self.rows.slots)
-        if self.forced is not None and self.written < self.forced.shape[1]:
-            tokens = self.forced[owners, self.written, None]
-            only = torch.full_like(scores, -torch.inf).scatter_(
-                1, tokens.clamp(min=0), log_probs.gather(1, tokens.clamp(min=0))
-            )
-            scores = torch.where(tokens >= 0, only, scores)
-        return scores, vetoed
+        scores = decoder.logits if settings.width == 1 else log_probs
+        scores, vetoed = settings.processors(decoder.ids, scores, rows.owners, rows.slots, may_end)
+        if (tokens := self.forced_tokens()) is not None and (tokens >= 0).any():
+            columns = tokens.clamp(min=0)[:, None]
+            only = torch.full_like(scores, -torch.inf).scatter_(1, columns, log_probs.gather(1, columns))
+            scores = torch.where(tokens[:, None] >= 0, only, scores)
+        return Step(rows, drafts, log_probs, scores, may_end, vetoed, self._belief)
 
     def _keys(self, scores: Tensor) -> Tensor:
-        """Taking the best keys samples from `scores`, with the random numbers that stock would draw."""
-        if not self.settings.sample:
+        """Taking the best keys samples from `scores`."""
+        settings, rows = self.settings, self.rows
+        if not settings.sample:
             return scores
-        width = self.settings.width
-        noise = scores.new_empty(self.rows.inputs * width, scores.shape[1]).exponential_()
-        return scores - noise[self.rows.owners * width + self.rows.slots.clamp(max=width - 1)].log_()
+        noise = scores.new_empty(rows.inputs, settings.width, scores.shape[1])
+        if settings.streams:
+            for owner in rows.owners.unique().tolist():
+                noise[owner].exponential_(generator=settings.streams[owner])
+        else:
+            noise.exponential_()
+        return scores - noise[rows.owners, rows.slots.clamp(max=settings.width - 1)].log_()
 
-    def _block_overruns(self, room: Room, candidates: RowCandidates, ranked: Ranked, endings: EndingFinder) -> bool:
-        """Remove the candidates that do not fit, and note those that stock would have kept. False if all fit."""
-        settings, rows, record = self.settings, self.rows, self.record
-        fits = room.fits(candidates.keys, candidates.tokens) | (candidates.keys == -torch.inf)
-        at_limit = settings.limit_is_a_wall and self.written + 1 >= settings.max_tokens
-        if at_limit:
-            fits &= torch.isin(candidates.tokens, settings.eos_ids)
-        if settings.width == 1:  # Also when processors or UTF-8 leave no token at all.
-            at_wall = ~fits[:, 0] | (candidates.keys[:, 0] == -torch.inf)
-            record.wall_nodes[rows.owners[at_wall]] = rows.nodes[at_wall]
-            record.best_blocked[rows.owners[at_wall]] = torch.inf
-        if fits.all():
-            return False
-        is_eos = torch.isin(ranked.tokens, settings.eos_ids)
-        blocked = ~fits[ranked.rows, ranked.columns] & ((~is_eos).cumsum(dim=1) <= settings.width)
-        best = self._normalised(ranked.totals).masked_fill(~blocked, -torch.inf).amax(dim=1)
-        record.best_blocked = torch.maximum(record.best_blocked, best)
-        # Unlikely tokens are brought in only where the text may not end yet.
-        refill = ~room.may_end | (endings.best[rows.owners, 0] == -torch.inf)
-        candidates.keep_fitting(room, fits, refill & ~rows.probes & (settings.width > 1 and not at_limit))
-        return True
-
-    def _finish(self, ranked: Ranked, log_probs: Tensor, room: Room) -> Tensor:
+    def _finish(self, step: Step, ranked: Ranked) -> Tensor:
         """Record the candidates that end a text. Returns [inputs, k]: which of them cannot go on."""
         settings, rows = self.settings, self.rows
         real = ranked.totals > -torch.inf
         owners = torch.arange(rows.inputs, device=real.device)[:, None].expand_as(real)
         place = torch.arange(real.shape[1], device=real.device).expand_as(real)
+        ended = is_eos = torch.isin(ranked.tokens, settings.eos_ids)
         stopped = torch.zeros_like(real)
         if settings.criteria and real.any():
             ids = torch.cat([self.decoder.ids[ranked.rows[real]], ranked.tokens[real][:, None]], dim=1)
             stopped[real] = settings.criteria(ids, owners[real], place[real])
-        ended = stopped | torch.isin(ranked.tokens, settings.eos_ids)
-        counted = ended
-        if self.written + 1 >= settings.max_tokens:
-            # An N-best list takes a text that the limit cut only if it has no other.
-            counted = ended | (self._best_finished[:, :1] == -torch.inf) | (not settings.keep_all)
-            ended = torch.ones_like(ended)
-        counted = counted & real & ((place < settings.width) | settings.keep_all)
+            ended = ended | stopped
+        cut = at_limit = self.tokens_left[:, None] <= 1
+        if settings.keep_all:  # An N-best list takes a text that the limit cut only if it has no other.
+            cut = at_limit & (self.best_finished[:, :1] == -torch.inf)
+        counted = (ended | cut) & real & ((place < settings.width) | settings.keep_all)
         if counted.any():
-            scores = self._normalised(ranked.totals).masked_fill(~counted, -torch.inf)
-            self._best_finished = torch.cat([self._best_finished, scores], dim=1).topk(settings.width).values
-            nodes, log_prob = (
-                rows.nodes[ranked.rows],
-                rows.log_probs[ranked.rows] + log_probs[ranked.rows, ranked.tokens],
-            )
-            if self.forced is None:
-                self.record.finished.add(owners, nodes, ranked.tokens, scores, ranked.totals, log_prob)
-            if self._endings is not None and settings.criteria:
-                values = self._endings.regret(ranked.totals) + length_values(room)[ranked.rows]
-                values = values.masked_fill(~(stopped & counted), -torch.inf)
-                self.record.endings.add(owners, nodes, ranked.tokens, values, ranked.totals, log_prob)
-        return ended
+            scores = self.normalised(ranked.totals).masked_fill(~counted, -torch.inf)
+            self.best_finished = torch.cat([self.best_finished, scores], dim=1).topk(settings.width).values
+            log_probs = rows.log_probs[ranked.rows] + step.log_probs[ranked.rows, ranked.tokens]
+            belief = torch.where(is_eos, step.finished[ranked.rows], torch.where(stopped, 0.0, -torch.inf))
+            nodes = rows.nodes[ranked.rows]
+            self.record.finished.add(owners, nodes, ranked.tokens, scores, ranked.totals, log_probs, belief)
+            if settings.criteria:
+                self.policy.stopped(self, step, ranked, stopped & counted)
+        return ended | at_limit
 
     def _survivors(self, ranked: Ranked, ended: Tensor) -> Tensor:
         """[inputs, k]: the candidates that become the next beams."""
@@ -175,19 +183,13 @@ class Search:
         going &= going.cumsum(dim=1) <= settings.width
         if settings.width == 1:
             return going
-        best = ranked.totals.masked_fill(~going, -torch.inf).amax(dim=1)
+        best = ranked.totals.masked_fill(~going, -torch.inf).amax(dim=1, keepdim=True)
         never_early = settings.early_stopping == "never" and settings.length_penalty > 0
-        hope = best / settings.max_tokens**settings.length_penalty if never_early else self._normalised(best)
-        worst = self._best_finished[:, -1]
-        done = (worst > -torch.inf) & ((hope <= worst) | (settings.early_stopping is True))
-        done &= not (settings.keep_all and self.written + 1 < _N_BEST_TOKENS)
-        behind = self._normalised(ranked.totals) <= self._best_finished[:, settings.results - 1, None]
-        if settings.narrowing:
-            going &= ranked.totals >= best[:, None] - NARROW_MARGIN
-        if self._endings is None:
-            return going & ~done[:, None] & ~(behind & settings.narrowing)
-        hopeless = self._endings.hopeless(ranked.totals, self.written + 1)
-        # Once anything was blocked, the search need not be stock's, and a beam behind the wanted results can go.
-        if not settings.narrowing:
-            behind &= (self.record.best_blocked[:, None] > -torch.inf) & (not settings.keep_all)
-        return going & ~torch.where(self._bound[:, None], hopeless, done[:, None] | behind)
+        hope = best / settings.max_tokens[:, None] ** settings.length_penalty if never_early else self.normalised(best)
+        worst = self.best_finished[:, -1]
+        done = (worst > -torch.inf) & ((hope[:, 0] <= worst) | (settings.early_stopping is True))
+        if settings.keep_all:
+            done &= self.written + 1 >= _N_BEST_TOKENS
+        behind = self.normalised(ranked.totals) <= self.best_finished[:, settings.results - 1, None]
+        going &= (ranked.totals >= best - NARROW_MARGIN) | ~settings.narrowing[:, None]
+        return going & ~self.policy.dropped(self, ranked, done, behind)

@@ -1,16 +1,48 @@
-"""The best continuations of each row, and of each input."""
+"""The live rows of a search, and the best continuations of each row and of each input."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from ..length.rule import Room
-from ..runtime.shortlist import Shortlist
-from .rows import Rows
+from ..backends.shortlist import Shortlist
+from ..runtime.batching import rank_in_group
+from .record import ROOT
 from .settings import SearchSettings
 
 _BLOCK = 64
+#: A row that needs other tokens looks at this many, and at all only if fewer than `_FEWEST` of them pass.
+_FIRST_LOOK, _FEWEST = 32, 3
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The live rows, in the decoder's order and sorted by owner."""
+
+    inputs: int  #: How many inputs the search began with.
+    owners: Tensor
+    nodes: Tensor
+    totals: Tensor  #: The sum of processed scores.
+    log_probs: Tensor  #: The sum of the model's own log-probabilities.
+    last_log_probs: Tensor
+    probes: Tensor  #: A probe is a beam plus a sentence mark. It lives for one step, to be valued as an ending.
+
+    @classmethod
+    def at_start(cls, inputs: int, owners: Tensor) -> "Rows":
+        zeros = torch.zeros(len(owners), device=owners.device)
+        return cls(inputs, owners, torch.full_like(owners, ROOT), zeros, zeros, zeros, zeros.bool())
+
+    @cached_property
+    def slots(self) -> Tensor:
+        """Each row's place among those of its input."""
+        return rank_in_group(self.owners)
+
+    def best_per_input(self, values: Tensor) -> Tensor:
+        """[inputs]: the largest of `values` [rows]."""
+        return values.new_full((self.inputs,), -torch.inf).scatter_reduce_(0, self.owners, values, "amax")
 
 
 def top_k(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -26,41 +58,43 @@ def top_k(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
     return values, columns.gather(1, places)
 
 
+#: (which rows, tokens, their keys) -> the keys, with minus infinity for the tokens that fail.
+Sieve = Callable[[Tensor, Tensor, Tensor], Tensor]
+
+
 class RowCandidates:
-    """The `k` best tokens of each row by `keys`. Rules are checked on those alone; a row's whole vocabulary is masked
-    only when it needs replacements."""
+    """The `k` best tokens of each row by `keys`. Constraints are asked about those alone, unless a row needs others."""
 
     def __init__(self, keys: Tensor, k: int, shortlist: Shortlist | None = None) -> None:
-        self._all_keys, self._k = keys, k
+        self.all_keys, self._k = keys, k
         self.keys, self.tokens = top_k(keys if shortlist is None else shortlist.compact(keys), k)
         if shortlist is not None:
             self.tokens = shortlist.ids[self.tokens]
 
-    def keep_valid(self, room: Room, must_write: Tensor, eos_ids: Tensor) -> None:
-        """Replace tokens that break UTF-8 and, in the rows `must_write`, tokens that add no text."""
-        self._writes = room.meter.visible(room.ids.device).index_fill(0, eos_ids, True)
-        self._must_write = must_write
-        if self.keys.shape[1] > 1:  # A forced token, such as BART's first, stays.
-            self._must_write = must_write & (self.keys[:, 1] > -torch.inf)
-        elif must_write.any():
-            self._must_write = must_write & ((self._all_keys > -torch.inf).sum(dim=1) > 1)
-        valid = room.valid(self.tokens) & (self._writes[self.tokens] | ~self._must_write[:, None])
-        self._replace((~valid & (self.keys > -torch.inf)).any(dim=1), room, within_budget=False)
+    def refill(self, rows: Tensor, sieve: Sieve, thorough: Tensor) -> None:
+        """Give `rows` their best tokens that pass `sieve`. Only a `thorough` row looks past its first few dozen."""
+        width, k = self.keys.shape[1], min(self._k, self.all_keys.shape[1])
+        vocabulary = self.all_keys.shape[1]
+        for size in (min(max(_FIRST_LOOK, 2 * k), vocabulary), vocabulary):
+            if not rows.any():
+                return
+            keys = self.all_keys[rows]
+            if size < vocabulary:
+                keys, tokens = keys.topk(size)
+            else:
+                tokens = torch.arange(vocabulary, device=keys.device).expand_as(keys)
+            best, places = top_k(sieve(rows, tokens, keys), k)
+            self.keys[rows] = pad(best, (0, width - k), value=-torch.inf)
+            self.tokens[rows] = pad(tokens.gather(1, places), (0, width - k))
+            has_more = (keys[:, -1] > -torch.inf) & (size < vocabulary)
+            rows = rows.masked_scatter(rows, has_more) & thorough & (self.keys[:, min(k, _FEWEST) - 1] == -torch.inf)
 
-    def keep_fitting(self, room: Room, fits: Tensor, refill: Tensor) -> None:
-        """Drop the tokens that do not fit, and find others for the rows `refill`."""
-        self.keys = self.keys.masked_fill(~fits, -torch.inf)
-        self._replace(refill & ~fits.all(dim=1), room, within_budget=True)
-
-    def _replace(self, rows: Tensor, room: Room, within_budget: bool) -> None:
-        if not rows.any():
-            return
-        room = room[rows]
-        allowed = room.valid() & (self._writes | ~self._must_write[rows, None])
-        keys = self._all_keys[rows].masked_fill_(~allowed, -torch.inf)
-        if within_budget:
-            keys.masked_fill_(~room.fits(keys), -torch.inf)
-        self.keys[rows], self.tokens[rows] = top_k(keys, self._k)
+    def add(self, tokens: Tensor, keys: Tensor) -> None:
+        """More candidates for each row, less those that it has."""
+        both, count = torch.cat([self.tokens.masked_fill(self.keys == -torch.inf, -1), tokens], dim=1), tokens.shape[1]
+        again = (tokens[:, :, None] == both[:, None]).tril(both.shape[1] - count - 1).any(dim=2)
+        self.keys = torch.cat([self.keys, keys.masked_fill(again, -torch.inf)], dim=1)
+        self.tokens = torch.cat([self.tokens, tokens], dim=1)
 
 
 @dataclass(frozen=True)

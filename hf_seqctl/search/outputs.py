@@ -12,9 +12,9 @@ from transformers.generation import (
     GenerateEncoderDecoderOutput,
 )
 
-from ..runtime.decoder import Decoder
-from ..runtime.grouping import rank_in_group
-from .hypotheses import Hypothesis
+from ..backends.protocol import Decoder
+from ..runtime.batching import rank_in_group
+from .record import Hypothesis
 from .settings import SearchSettings
 
 
@@ -54,16 +54,19 @@ def _replay(
     """Run the chosen texts again. That costs less than keeping the scores of every prefix that might be chosen."""
     rows, slots = torch.arange(len(generated), device=generated.device), rank_in_group(owners)
     decoder.advance(rows // (len(rows) // len(decoder.ids)), generated[:, :0])
+    live = rows  # A row leaves at its token limit, which may be the end of its window.
     all_logits, all_scores = [], []
     for step, tokens in enumerate(generated.T):
-        logits = decoder.logits
+        logits, places = decoder.logits, rows[: len(live)]
         raw = logits.log_softmax(dim=1) if settings.width > 1 else logits
-        scores, _ = settings.processors(decoder.ids, raw.clone(), owners, slots)
+        scores, _ = settings.processors(decoder.ids, raw.clone(), owners[live], slots[live])
         # `fit` may end where a processor would not have; that token keeps the model's own score.
-        chosen = scores[rows, tokens]
-        scores[rows, tokens] = torch.where((chosen == -torch.inf) & settings.fit, raw[rows, tokens], chosen)
-        all_logits.append(logits)
-        all_scores.append(scores)
+        chosen = places, tokens[live]
+        scores[chosen] = torch.where((scores[chosen] == -torch.inf) & settings.fit, raw[chosen], scores[chosen])
+        for steps, values in ((all_logits, logits), (all_scores, scores)):
+            steps.append(values.new_zeros(len(rows), values.shape[1]).index_copy_(0, live, values))
         if step + 1 < generated.shape[1]:
-            decoder.advance(rows, tokens[:, None])
+            going = step + 1 <= settings.max_tokens[owners[live]]
+            live = live[going]
+            decoder.advance(places[going], tokens[live, None])
     return all_logits, all_scores

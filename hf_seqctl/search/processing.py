@@ -1,10 +1,13 @@
 """The caller's logits processors and stopping criteria, applied to a batch from which rows have been dropped."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 import transformers as hf
 from torch import Tensor
+
+from ..length.processors import FixRngLogitsProcessor
 
 _WARPERS = (
     hf.TemperatureLogitsWarper,
@@ -17,10 +20,13 @@ _WARPERS = (
     hf.EtaLogitsWarper,
 )
 _MINIMUMS = (hf.MinLengthLogitsProcessor, hf.MinNewTokensLengthLogitsProcessor)
+#: These choose among what is left, or force an ending. They never forbid one.
+_SEEING_THE_BAN = (*_WARPERS, hf.LogitNormalization, hf.ForcedEOSTokenLogitsProcessor, FixRngLogitsProcessor)
+#: Some processors forbid a token with a huge finite penalty.
+_VETO = -1e4
 #: Processors that treat every row alike, and so need not see the rows that were dropped.
 _ROW_AGNOSTIC = (
     *_WARPERS,
-    *_MINIMUMS,
     hf.NoRepeatNGramLogitsProcessor,
     hf.ForcedBOSTokenLogitsProcessor,
     hf.ForcedEOSTokenLogitsProcessor,
@@ -56,31 +62,61 @@ class StockLayout:
 
 
 class Processors:
-    """Runs logits processors in order, and reports where they forbid ending."""
+    """Runs logits processors, and reports where they forbid ending.
 
-    def __init__(self, processors: Sequence[hf.LogitsProcessor], layout: StockLayout, eos_ids: Tensor) -> None:
-        self.processors, self.layout, self.eos_ids = list(processors), layout, eos_ids
+    `token_walls` [inputs] are the token limits that a minimum number of tokens gives way to.
+    """
+
+    def __init__(
+        self, processors: Sequence[hf.LogitsProcessor], layout: StockLayout, eos_ids: Tensor, token_walls: Tensor
+    ) -> None:
+        self.processors, self.layout, self.eos_ids, self.token_walls = list(processors), layout, eos_ids, token_walls
 
     def without_sampling(self) -> "Processors":
-        return Processors([p for p in self.processors if not isinstance(p, _WARPERS)], self.layout, self.eos_ids)
+        kept = [processor for processor in self.processors if not isinstance(processor, _WARPERS)]
+        return Processors(kept, self.layout, self.eos_ids, self.token_walls)
 
-    def __call__(self, ids: Tensor, scores: Tensor, owners: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
-        """The new scores, and [rows]: whether a constraint other than a minimum number of tokens erased EOS."""
+    def __call__(
+        self, ids: Tensor, scores: Tensor, owners: Tensor, slots: Tensor, may_end: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The new scores, and [rows]: whether a processor forbade ending. A minimum and `may_end` only put it off."""
         vetoed = torch.zeros_like(owners, dtype=torch.bool)
+        put_off = required = vetoed if may_end is None else ~may_end
+        if not self.processors and not put_off.any():
+            return scores, vetoed
+        own_eos, scores = scores[:, self.eos_ids], scores.clone()
         for processor in self.processors:
-            could_end = self._can_end(scores)
-            if type(processor) in _ROW_AGNOSTIC or getattr(processor, "row_agnostic", False):
-                scores = processor(ids, scores)
-            else:
-                for rows, places, full_ids in self.layout.passes(ids, owners, slots):
-                    full = scores.new_zeros(len(full_ids), scores.shape[1]).index_copy_(0, places, scores[rows])
-                    scores = scores.index_copy(0, rows, processor(full_ids, full)[places])
-            if not isinstance(processor, _WARPERS + _MINIMUMS):
-                vetoed |= could_end & ~self._can_end(scores)
-        return scores, vetoed
+            if type(processor) in _MINIMUMS:
+                put_off = put_off | self._below(processor, ids, owners)
+            elif isinstance(processor, _SEEING_THE_BAN):
+                scores = self._apply(processor, ids, self._without_eos(scores, put_off), owners, slots)
+                put_off = (put_off & ~self._can_end(scores)) | required  # It may overrule a minimum.
+            else:  # With EOS in place, or it could not be seen to forbid it.
+                scores[:, self.eos_ids] = torch.where(put_off[:, None], own_eos, scores[:, self.eos_ids])
+                could_end = self._can_end(scores)
+                scores = self._apply(processor, ids, scores, owners, slots)
+                vetoed = vetoed | (could_end & ~self._can_end(scores))
+        return self._without_eos(scores, put_off), vetoed
+
+    def _without_eos(self, scores: Tensor, rows: Tensor) -> Tensor:
+        scores[:, self.eos_ids] = scores[:, self.eos_ids].masked_fill(rows[:, None], -torch.inf)
+        return scores
+
+    def _below(self, minimum: Any, ids: Tensor, owners: Tensor) -> Tensor:
+        prompt = self.layout.prompts.shape[1]
+        needed = minimum.min_length - prompt if type(minimum) is _MINIMUMS[0] else minimum.min_new_tokens
+        return (needed + 1 < self.token_walls[owners]) & (ids.shape[1] - prompt < needed)
+
+    def _apply(self, processor: Any, ids: Tensor, scores: Tensor, owners: Tensor, slots: Tensor) -> Tensor:
+        if type(processor) in _ROW_AGNOSTIC or getattr(processor, "row_agnostic", False):
+            return processor(ids, scores)
+        for rows, places, full_ids in self.layout.passes(ids, owners, slots):
+            full = scores.new_zeros(len(full_ids), scores.shape[1]).index_copy_(0, places, scores[rows])
+            scores = scores.index_copy(0, rows, processor(full_ids, full)[places])
+        return scores
 
     def _can_end(self, scores: Tensor) -> Tensor:
-        return (scores[:, self.eos_ids] > -torch.inf).any(dim=1)
+        return (scores[:, self.eos_ids] > _VETO).any(dim=1)
 
 
 class Criteria:

@@ -5,9 +5,9 @@ from torch import Tensor
 from transformers.generation.streamers import BaseStreamer
 
 from .backing_up import kept_tokens
-from .beam import Search
-from .choosing import Chooser
-from .hypotheses import Entry
+from .beam import BeamSearch
+from .choosing import Chooser, is_forbidden
+from .record import Entry
 
 #: Without `fit`, only an unfinished character can be taken back.
 _LONGEST_OPEN_CHARACTER = 3
@@ -23,7 +23,7 @@ class HeldBackStream:
         self._paths: list[list[int]] = [[] for _ in prompts]
         streamer.put(prompts.cpu())
 
-    def after_step(self, search: Search) -> None:
+    def after_step(self, search: BeamSearch) -> None:
         chooser, settings = self.chooser, self.chooser.settings
         for owner, token in zip(search.rows.owners.tolist(), search.decoder.ids[:, -1].tolist(), strict=True):
             self._paths[owner].append(token)
@@ -37,7 +37,8 @@ class HeldBackStream:
         certain = min(len(path) for path in self._paths) - _LONGEST_OPEN_CHARACTER
         if settings.fit:
             kept = min(kept_tokens(len(path), settings) for path in self._paths)
-            certain = min(certain, kept, *(len(chooser.ids(entry)) for entry in self._best.values()))
+            kept_ends = (0 if is_forbidden(entry) else len(chooser.ids(entry)) for entry in self._best.values())
+            certain = min(certain, kept, *kept_ends)
         if certain > self._sent:
             self._send(torch.tensor([path[self._sent : certain] for path in self._paths]))
 

@@ -20,9 +20,12 @@ def build_model(recipe: Recipe, pairs: Pairs) -> SeqCtlModel:
     model = new_rnn(recipe, pairs) if recipe.model == NEW_RNN else _loaded(recipe)
     if recipe.lora_rank and isinstance(model.backbone, RnnSeq2SeqForConditionalGeneration):
         raise ValueError("lora_rank is for pretrained Transformers; a recurrent model trains all of its weights.")
-    for key in ("prompt_prefix", "prompt_suffix"):
+    for key in ("prompt_prefix", "prompt_suffix", "task", "language"):
         if getattr(recipe, key) is not None:
             setattr(model.config, key, getattr(recipe, key))
+    model.config.styles = model.config.styles | recipe.styles
+    if recipe.uses_cpu and recipe.trainer.get("bf16"):  # The fused kernel's backward pass is slow there.
+        model.backbone.set_attn_implementation("eager")
     model.set_generation_defaults(**recipe.generation)
     if recipe.freeze_encoder:
         if not model.config.is_encoder_decoder:
@@ -46,12 +49,14 @@ def _loaded(recipe: Recipe) -> SeqCtlModel:
         return _extend(model, recipe)
     if (recipe.length_method or None) not in (None, getattr(model.config, "length_method", None)):
         raise ValueError(f"{recipe.model} has trained weights of another kind than {recipe.length_method!r}.")
+    if recipe.max_source_share is not None:
+        model.config.max_source_share = recipe.max_source_share
     return model
 
 
 def _extend(stock: SeqCtlModel, recipe: Recipe) -> SeqCtlModel:
     backbone = stock.backbone
-    kept = ("prompt_prefix", "prompt_suffix", "generation_defaults", "origin")
+    kept = ("prompt_prefix", "prompt_suffix", "styles", "task", "language", "generation_defaults", "origin")
     settings: dict[str, Any] = {key: getattr(stock.config, key) for key in kept}
     if recipe.lora_rank:
         targets = recipe.lora_targets

@@ -12,13 +12,14 @@ from ..length.planning import NO_LENGTH
 from ..length.units import unit_named
 from ..models.adapter.modeling_adapter import LengthAdapterModel
 from ..models.modeling_seqctl import SeqCtlModel
+from ..models.rnn.modeling_rnn import RnnSeq2SeqForConditionalGeneration
 from ..runtime.backbone import position_window
-from ..runtime.teacher_forcing import padded
+from ..runtime.batching import padded
 from .recipe import Recipe
 
 
 class Collator(TrainerCallback):
-    """Every draw depends on the row alone, and noise on the epoch too, so it is the same after a resume and on any
+    """Every draw depends on the row and the epoch alone, so it is the same after a resume and on any
     process. As a callback, it learns the epoch.
 
     A budget is the target's length plus a little. With the exact length, a pretrained model learns only to stop at
@@ -27,7 +28,7 @@ class Collator(TrainerCallback):
 
     def __init__(self, model: SeqCtlModel, recipe: Recipe) -> None:
         self.model, self.prompter, self.recipe = model, model.prompter, recipe
-        tokenizer = model.tokenizer
+        self._is_recurrent, tokenizer = isinstance(model.backbone, RnnSeq2SeqForConditionalGeneration), model.tokenizer
         unknown = tokenizer.unk_token if tokenizer.unk_token not in (None, tokenizer.eos_token) else "_"
         self.noise = Noise(recipe.noise_replace, recipe.noise_drop, recipe.noise_shuffle, unknown, recipe.seed)
 
@@ -35,12 +36,17 @@ class Collator(TrainerCallback):
         self.noise.epoch = int((state.epoch or 0) + 1e-6)
 
     def __call__(self, rows: Sequence[dict[str, Any]]) -> dict[str, Any]:
-        targets = [row["target_ids"] for row in rows]
-        batch = self.prompter.pair_batch(self._sources(rows), targets)
+        places = [place for place, row in enumerate(rows) for _ in row["reference_ids"]]
+        sources, targets = self._sources(rows), [ids for row in rows for ids in row["reference_ids"]]
+        batch = self.prompter.pair_batch([sources[place] for place in places], targets)
+        if len(targets) > len(rows) and self.prompter.is_encoder_decoder and not self._is_recurrent:
+            batch |= self.prompter.source_batch(sources) | {"source_rows": torch.tensor(places)}
         if getattr(self.model.config, "length_method", None):
             meter, unit = self.model.meter, unit_named(self.model.config.length_unit)
             lengths = meter.running_lengths(padded(targets, min(meter.spelling.skipped)), unit)[:, -1].tolist()
-            batch["target_length"] = torch.tensor(list(map(self._budget, rows, lengths)))
+            batch["target_length"] = torch.tensor(
+                list(map(self._budget, map(rows.__getitem__, places), targets, lengths))
+            )
         return batch
 
     def _sources(self, rows: Sequence[dict[str, Any]]) -> list[list[int]]:
@@ -56,8 +62,9 @@ class Collator(TrainerCallback):
             sources[index] = ids if len(ids) <= room else self.prompter.shortened_ids(text, room) or sources[index]
         return sources
 
-    def _budget(self, row: dict[str, Any], length: int) -> int:
-        rng = random.Random(f"{self.recipe.seed} {row['source_ids']} {row['target_ids']}")
+    def _budget(self, row: dict[str, Any], target: list[int], length: int) -> int:
+        rng = random.Random(f"{self.recipe.seed} {row['source_ids']} {target} {self.noise.epoch}")
         budget = length + rng.randint(0, self.recipe.length_jitter)
+        budget += round(length * self.recipe.length_slack * rng.random() ** 2)
         unplanned = rng.random() < self.recipe.no_budget_rate or budget > self.model.config.max_trained_length
         return NO_LENGTH if unplanned and isinstance(self.model, LengthAdapterModel) else budget

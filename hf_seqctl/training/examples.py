@@ -37,6 +37,7 @@ class Examples:
             "prompter": model.prompter,
             "truncate": recipe.truncate_sources,
             "tags": recipe.tag_columns,
+            "all_references": recipe.all_references,
             **limits,
         }
         rows = pairs.map(_encode, batched=True, fn_kwargs=options)
@@ -78,33 +79,50 @@ def source_text(row: Mapping[str, Any], tag_columns: Mapping[str, str]) -> str:
 
 
 def _encode(
-    batch: dict[str, list[str]],
+    batch: dict[str, list[Any]],
     prompter: Prompter,
     truncate: bool,
     tags: Mapping[str, str],
+    all_references: bool,
     source_limit: int,
     target_limit: int,
     window: int,
 ) -> dict[str, list[Any]]:
-    texts = [source_text(dict(zip(batch, row, strict=True)), tags) for row in zip(*batch.values(), strict=True)]
-    sources, targets = prompter.source_ids(texts), prompter.target_ids(batch["target"])
-    statuses = []
-    for row, target in enumerate(targets):
-        room = source_limit if prompter.is_encoder_decoder else min(source_limit, window - len(target))
-        if not batch["source"][row].strip() or not batch["target"][row].strip():
+    columns: dict[str, list[Any]] = {
+        "source_ids": [],
+        "target_ids": [],
+        "reference_ids": [],
+        "length": [],
+        "status": [],
+    }
+    for values in zip(*batch.values(), strict=True):
+        row = dict(zip(batch, values, strict=True))
+        if row.get("style") and row["style"] not in prompter.styles:
+            raise ValueError(f"A row has the style {row['style']!r}, which the recipe's styles do not name.")
+        styled, (text, stand_ins) = prompter.in_style(row.get("style")), prompter.legible(source_text(row, tags))
+        others = [
+            other
+            for other in row.get("references") or ()
+            if all_references and other.strip() not in ("", row["target"])
+        ]
+        [source], targets = (
+            styled.source_ids([text]),
+            styled.target_ids([*map(stand_ins.applied, [row["target"], *others])]),
+        )
+        longest = max(targets, key=prompter.positions)
+        room = source_limit if prompter.is_encoder_decoder else min(source_limit, window - len(longest))
+        if not row["source"].strip() or not row["target"].strip():
             status = "empty"
-        elif prompter.positions(target) > min(target_limit, window):
+        elif prompter.positions(longest) > min(target_limit, window):
             status = "target too long"
-        elif prompter.positions(sources[row]) <= room:
+        elif prompter.positions(source) <= room:
             status = "used"
-        elif truncate and (shortened := prompter.shortened_ids(texts[row], room)):
-            sources[row], status = shortened, "source shortened"
+        elif truncate and (shortened := styled.shortened_ids(text, room)):
+            source, status = shortened, "source shortened"
         else:
             status = "source too long"
-        statuses.append(status)
-    # Both sides are padded, so batches are grouped by the target's length, in bands, and then by the source's.
-    lengths = [
-        int(math.log(prompter.positions(target), _LENGTH_BAND)) * source_limit + prompter.positions(source)
-        for source, target in zip(sources, targets, strict=True)
-    ]
-    return {"source_ids": sources, "target_ids": targets, "length": lengths, "status": statuses}
+        # Both sides are padded, so batches are grouped by the target's length, in bands, and then by the source's.
+        length = int(math.log(prompter.positions(longest), _LENGTH_BAND)) * source_limit + prompter.positions(source)
+        for column, value in zip(columns.values(), (source, targets[0], targets, length, status), strict=True):
+            column.append(value)
+    return columns

@@ -37,6 +37,10 @@ class Recipe(DataSource):
 
     prompt_prefix: str | None = None
     prompt_suffix: str | None = None
+    styles: dict[str, str] = field(default_factory=dict)
+    task: str | None = None
+    language: str | None = None
+    all_references: bool = False
     max_source_tokens: int = 512
     max_target_tokens: int = 128
     truncate_sources: bool = False
@@ -51,6 +55,7 @@ class Recipe(DataSource):
     max_trained_length: int = 120
     max_source_share: float | None = None
     length_jitter: int = 5
+    length_slack: float = 0.0
     no_budget_rate: float = 0.1
     length_learning_rate: float | None = None
 
@@ -122,12 +127,16 @@ class Recipe(DataSource):
     def seed(self) -> int:
         return self.trainer.get("seed", 42)
 
+    @property
+    def extra_columns(self) -> list[str]:
+        return [*self.tag_columns.values(), *["style"] * bool(self.styles)]
+
     def validation_pairs(self) -> list[dict[str, Any]]:
         """The first `validation_rows`; none if the data set has no such split."""
         if not self.validation_rows or Path(self.dataset).is_file():
             return []
         try:
-            return list(islice(self.load("validation", list(self.tag_columns.values())), self.validation_rows))
+            return list(islice(self.load("validation", self.extra_columns), self.validation_rows))
         except MissingSplitError:
             return []
 

@@ -48,7 +48,8 @@ def train(recipe: Recipe) -> SeqCtlModel:
     collator = Collator(model, recipe)
     if isinstance(model, LengthAdapterModel) and not model.length_input.weight.any():
         first_rows = list(islice(examples.rows, _CALIBRATION_ROWS))
-        batch = {key: value for key, value in collator(first_rows).items() if key not in ("labels", "target_length")}
+        batch = model.prompter.pair_batch(*([row[key] for row in first_rows] for key in ("source_ids", "target_ids")))
+        del batch["labels"]
         model.length_input.calibrate(model.backbone, batch)
         examples.forget_stream_counts()
     patience = recipe.early_stopping_patience
@@ -90,7 +91,7 @@ def publish(model: SeqCtlModel, recipe: Recipe) -> None:
 
 def _training_pairs(recipe: Recipe) -> Pairs:
     """The recipe's pairs, followed by its synthetic ones."""
-    pairs = recipe.load("train", list(recipe.tag_columns.values()))
+    pairs = recipe.load("train", recipe.extra_columns)
     if not recipe.synthetic:
         if recipe.noise:
             raise ValueError("noise touches synthetic sources only, and the recipe names no synthetic data sets.")

@@ -6,8 +6,10 @@ import torch
 from accelerate.utils import gather_object
 from transformers import Seq2SeqTrainer
 
+from ..extras import is_installed
 from ..length.units import unit_named
 from ..metrics import Outputs, compute
+from ..metrics.catalogue import PLAIN_METRICS
 from ..pipelines import pipeline
 from ..runtime.teacher_forcing import IGNORED, label_losses
 from .attention_losses import ATTENTION_LOSSES
@@ -48,7 +50,8 @@ class SeqCtlTrainer(Seq2SeqTrainer):
         loss, steps = losses.sum(), outputs.get("label_mask", inputs["labels"] != IGNORED)
         for function, weight in self._attention_losses.items():
             attention = outputs.cross_attentions[-1].mean(dim=1)  # The last layer's heads.
-            rows = function(attention, outputs.get("source_mask", inputs["attention_mask"]), steps)
+            mask = inputs["attention_mask"][inputs.get("source_rows", slice(None))]
+            rows = function(attention, outputs.get("source_mask", mask), steps)
             loss = loss + weight * (rows * steps.sum(dim=1)).sum()
         if num_items_in_batch is None:
             loss = loss / steps.sum()
@@ -81,7 +84,7 @@ class SeqCtlTrainer(Seq2SeqTrainer):
         unit = getattr(self.model.config, "length_method", None) and self.model.config.length_unit
         budgets = [unit_named(unit).count(row["target"]) for row in rows] if unit else None
         with self.accelerator.split_between_processes(list(range(len(rows)))) as mine:
-            options: dict[str, Any] = {"batch_size": self.args.eval_batch_size, "truncation": True}
+            options: dict[str, Any] = {"batch_size": self.args.eval_batch_size, "truncation": True, "checks": "none"}
             if budgets:
                 options[f"length_{unit}"] = [budgets[index] for index in mine]
             else:
@@ -95,7 +98,7 @@ class SeqCtlTrainer(Seq2SeqTrainer):
         outputs = Outputs(
             texts, [row["references"] for row in rows], [row["source"] for row in rows], budgets, unit or "bytes"
         )
-        return compute(outputs)
+        return compute(outputs, None if is_installed("metrics") else PLAIN_METRICS)
 
     def _load_from_checkpoint(self, resume_from_checkpoint: str, model: torch.nn.Module | None = None) -> None:
         self.model.load_weights(resume_from_checkpoint)

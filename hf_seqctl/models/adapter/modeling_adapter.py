@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...backends.protocol import StepInputs
 from ...length.budget import Budget
 from ...length.planning import NO_LENGTH, planned_lengths
 from ...length.units import unit_named
 from ...runtime.backbone import decoder_blocks
-from ...runtime.decoder import StepInputs
+from ...runtime.internals import has_keyword_hooks
 from ...runtime.teacher_forcing import IGNORED
 from ..modeling_seqctl import SeqCtlModel
 from .configuration_adapter import LengthAdapterConfig
@@ -25,7 +26,7 @@ class LengthAdapterModel(SeqCtlModel):
     def __init__(
         self, config: LengthAdapterConfig, backbone: PreTrainedModel, tokenizer: PreTrainedTokenizerBase
     ) -> None:
-        if any(block._forward_pre_hooks_with_kwargs for block in decoder_blocks(backbone)):
+        if any(map(has_keyword_hooks, decoder_blocks(backbone))):
             raise ValueError("This backbone already belongs to a length adapter; load a fresh copy.")
         super().__init__(config, backbone, tokenizer)
         self.length_input = LengthInput(backbone, config.length_features, config.max_trained_length)
@@ -74,13 +75,12 @@ class LengthAdapterModel(SeqCtlModel):
         used = self.meter.running_lengths(written, unit_named(self.config.length_unit))[:, 1:]
         return torch.where((step >= 0) & (target != NO_LENGTH), (target - used).clamp(min=0), NO_LENGTH)
 
-    def step_inputs(self, budget: Budget, source_ids: Tensor | None) -> StepInputs | None:
-        targets = self.planned_lengths(budget, source_ids)
-        if (targets == NO_LENGTH).all():
+    def step_inputs(self, planned: Tensor | None) -> StepInputs | None:
+        if planned is None or (planned == NO_LENGTH).all():
             return None
 
         def inputs(ids: Tensor, prompt_length: int, owners: Tensor, width: int) -> dict[str, Any]:
-            lengths = self.lengths_told(ids, prompt_length, targets.to(owners.device)[owners])
+            lengths = self.lengths_told(ids, prompt_length, planned.to(owners.device)[owners])
             return {KEYWORD: self.length_input.features(lengths[:, -width:])}
 
         return inputs
@@ -92,4 +92,6 @@ class LengthAdapterModel(SeqCtlModel):
         """[rows]: the length that each input aims for, or NO_LENGTH where its budget is only a ceiling."""
         config, unit = self.config, unit_named(self.config.length_unit)
         sources = self.prompter.source_texts(source_ids.tolist()) if source_ids is not None else []
-        return planned_lengths(budget, sources, unit, config.max_trained_length, config.max_source_share)
+        return planned_lengths(
+            budget, sources, unit, config.max_trained_length, config.max_source_share, bool(config.task)
+        )

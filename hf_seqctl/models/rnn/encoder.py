@@ -74,7 +74,6 @@ class SentenceEncoder(nn.Module):
 
 class Encoder(nn.Module):
     main_input_name = "input_ids"
-    skips_padding = True
 
     def __init__(self, config: RnnSeq2SeqConfig) -> None:
         super().__init__()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ...runtime.shortlist import shortlist
+from ...backends.shortlist import shortlist
 from .configuration_rnn import RnnSeq2SeqConfig
 from .decoder import Decoded
 

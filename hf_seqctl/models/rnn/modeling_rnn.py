@@ -13,7 +13,9 @@ from ...length.budget import Budget
 from ...length.meter import meter_for
 from ...length.planning import NO_LENGTH, planned_lengths
 from ...length.units import unit_named
+from ...runtime.backbone import OwnBackbone
 from ...runtime.copied_words import CopiedWords
+from ...runtime.internals import keep_own_settings, was_loaded
 from .attention import Memory, ZeroLinear
 from .configuration_rnn import RnnSeq2SeqConfig
 from .decoder import Decoded, FeedingDecoder, FusedDecoder
@@ -56,11 +58,10 @@ class RnnSeq2SeqOutput(ModelOutput):
     copy_probabilities: Any = None
 
 
-class RnnSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
+class RnnSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin, OwnBackbone):
     config_class = RnnSeq2SeqConfig
     prompter_class = RnnPrompter
     #: `forward` returns `token_losses`, as its steps are not the positions of `labels`.
-    scores_own_labels = True
 
     def __init__(self, config: RnnSeq2SeqConfig) -> None:
         super().__init__(config)
@@ -78,7 +79,7 @@ class RnnSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
             config.unk_token_id,
             config.decoder_start_token_id,
         ]
-        self.generation_config._from_model_config = False
+        keep_own_settings(self.generation_config)
 
     def _init_weights(self, module: nn.Module) -> None:
         for name, weight in module.named_parameters(recurse=False):
@@ -88,7 +89,7 @@ class RnnSeq2SeqForConditionalGeneration(PreTrainedModel, GenerationMixin):
                 nn.init.normal_(weight, std=len(weight) ** -0.5)
             elif name.startswith("weight") and not isinstance(module, ZeroLinear):
                 nn.init.uniform_(weight, -self.config.initializer_range, self.config.initializer_range)
-            elif not getattr(weight, "_is_hf_initialized", False):
+            elif not was_loaded(weight):
                 nn.init.zeros_(weight)
                 if isinstance(module, nn.LSTM | nn.LSTMCell) and name.startswith("bias_hh"):
                     nn.init.ones_(weight.chunk(4)[1])  # The forget gate.

@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any
 
+from ...content.stand_ins import StandIns
 from ...runtime.prompting import Prompter
 from .tagging import Tags, tags_of
 from .vocabulary import OTHER_TAG, tag_token
@@ -36,6 +37,10 @@ class RnnPrompter(Prompter):
     def source_texts(self, rows: Sequence[Sequence[int]]) -> list[str]:
         """Tags decode to nothing, so this needs no tagger."""
         return Prompter(self.backbone, self.tokenizer, self.prefix, self.suffix).source_texts(rows)
+
+    def legible(self, text: str, terms: Sequence[str] = ()) -> tuple[str, StandIns]:
+        """It reads any word by its pieces, and its tags belong to the text as it is."""
+        return text, StandIns()
 
     def positions(self, ids: Sequence[int]) -> int:
         return len(self._word_starts(ids))

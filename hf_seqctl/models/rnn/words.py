@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor
 
-from ...runtime.teacher_forcing import IGNORED, padded
+from ...runtime.batching import padded
+from ...runtime.teacher_forcing import IGNORED
 from .configuration_rnn import RnnSeq2SeqConfig
 
 #: The pieces of each unknown word. Word `vocab_size + k` is spelled by the k-th.

@@ -1,0 +1,1 @@
+"""What runs one step of a model: plain torch, torch tuned for the CPU, or int8 graphs."""

@@ -1,0 +1,1 @@
+"""What may be written. A constraint is asked at every step, and what it demands is guaranteed."""
