@@ -1,7 +1,9 @@
 """What the benchmarks share."""
 
 import argparse
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import datasets
@@ -66,3 +68,15 @@ def cut_at_word(text: str, limit: int) -> str:
         return text
     head = text.encode()[: limit + 1].decode(errors="ignore")
     return head.rpartition(" ")[0] or text.encode()[:limit].decode(errors="ignore")
+
+
+def outputs(cases: Sequence[str], sources: Sequence[str], results: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The pipeline's results as the rows that reading.py takes."""
+    return [
+        {"case": case, "source": source, "text": result["generated_text"], "review": result.get("review", [])}
+        for case, source, result in zip(cases, sources, results, strict=True)
+    ]
+
+
+def save_outputs(path: Path, rows: Sequence[dict[str, Any]]) -> None:
+    path.write_text(json.dumps(rows, ensure_ascii=False, indent=1), encoding="utf-8")

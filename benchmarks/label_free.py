@@ -15,7 +15,7 @@ import numpy as np
 from hf_seqctl.metrics import Metric, Outputs, interval, metric_named, paired_p_value
 from hf_seqctl.metrics.report import markdown_table
 
-METRICS = ["slack", "rouge1", "rouge2", "rougeL", "cut_off_rate", "repeat_rate", "invention_rate", "overrun_rate"]
+METRICS = ["slack", "rouge1", "rouge2", "rougeL", "unfinished_rate", "repeat_rate", "invention_rate", "overrun_rate"]
 
 
 def gain_over(baseline: Outputs, metric: Metric) -> Metric:

@@ -21,7 +21,6 @@ COLUMNS = [
     "duc_rouge2",
     "duc_rougeL",
     "overrun_rate",
-    "cut_off_rate",
     "repeat_rate",
     "invention_rate",
 ]

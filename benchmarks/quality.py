@@ -16,7 +16,7 @@ import hf_seqctl
 from hf_seqctl.metrics import Outputs, compute
 from hf_seqctl.metrics.report import markdown_table
 
-COLUMNS = ["rouge1", "cut_off_rate", "overrun_rate"]
+COLUMNS = ["rouge1", "unfinished_rate", "overrun_rate"]
 BYTES_PER_TOKEN = 4.5
 
 
@@ -73,7 +73,7 @@ def main() -> None:
         }
         for name, options in baselines.items():
             report(limit, name, common.texts(write, few, num_beams=4, **options))
-    print(markdown_table(["bytes", "system", "rows", "ROUGE-1 F", "cut off %", "over %", "used %"], table))
+    print(markdown_table(["bytes", "system", "rows", "ROUGE-1 F", "unfinished %", "over %", "used %"], table))
     if arguments.texts:
         arguments.texts.write_text(json.dumps(saved, ensure_ascii=False, indent=1), encoding="utf-8")
 

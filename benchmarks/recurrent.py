@@ -78,7 +78,7 @@ def length_scores(run: Trained) -> Scores:
         news, duc = run.rows(), run.rows("duc2004")
         for name, options in methods.items():
             outputs = run.outputs(news, run.ids(news, **options), limit)
-            scores = scores_with_intervals(outputs, ["rouge1", "slack", "cut_off_rate"])
+            scores = scores_with_intervals(outputs, ["rouge1", "slack"])
             yield (
                 f"{name}, {limit} bytes",
                 scores | scores_with_intervals(run.outputs(duc, run.ids(duc, **options)), ["duc_rouge1"]),

@@ -138,7 +138,7 @@ def race(case: Case, rows: list[dict[str, Any]], repeats: int, warm_up: bool) ->
     table, first = [], statistics.median(runs[0][0] for runs in rounds[warm_up:])
     for name, runs in zip(case.systems, zip(*rounds[warm_up:], strict=True), strict=True):
         seconds, (_, megabytes, texts) = statistics.median(run[0] for run in runs), runs[-1]
-        scores = (metric_named(metric).score(Outputs(texts, references)) for metric in ("rouge1", "cut_off_rate"))
+        scores = (metric_named(metric).score(Outputs(texts, references)) for metric in ("rouge1",))
         figures = f"{len(rows) / seconds:.3g}", f"{first / seconds:.2f}", f"{megabytes:.0f}"
         table.append([str(case.batch), str(len(rows)), name, *figures, *(f"{score:.1f}" for score in scores)])
     return table
@@ -165,7 +165,7 @@ def main() -> None:
         for batch in [arguments.batch] if arguments.batch else case.rows:
             rows = read(case, arguments.data, arguments.split, arguments.rows or case.rows.get(batch, batch))
             table += race(replace(case, systems=chosen, batch=batch), rows, arguments.repeats, not arguments.cold)
-        header = ["batch", "rows", "system", "texts/s", "x first", "MB", "ROUGE-1", "cut off"]
+        header = ["batch", "rows", "system", "texts/s", "x first", "MB", "ROUGE-1"]
         print(f"{name}\n{markdown_table(header, table)}\n", flush=True)
 
 

@@ -15,7 +15,7 @@ import common
 import torch
 
 import hf_seqctl
-import hf_seqctl_cli
+import hf_seqctl.cli
 
 Writer = Callable[[], list[str]]
 
@@ -88,7 +88,7 @@ def command_line(case: Case, sources: list[str], fast: bool = False) -> Writer:
             source, output = Path(folder, "in.jsonl"), Path(folder, "out.jsonl")
             source.write_text("".join(json.dumps({"text": text}) + "\n" for text in sources), encoding="utf-8")
             with contextlib.redirect_stderr(io.StringIO()):
-                hf_seqctl_cli.main(["generate", *flags, "--input", str(source), "--output", str(output)])
+                hf_seqctl.cli.main(["generate", *flags, "--input", str(source), "--output", str(output)])
             return [json.loads(line)["generated_text"] for line in output.read_bytes().splitlines()]
 
     return run
