@@ -28,7 +28,8 @@ from hf_seqctl.metrics.report import score_table, scores_with_intervals
 from hf_seqctl.runtime.teacher_forcing import to_device
 from hf_seqctl.training.examples import source_text
 from hf_seqctl.training.recipe import Recipe
-from hf_seqctl.training.run import SUMMARY, train
+from hf_seqctl.training.run import train
+from hf_seqctl.training.run_folder import SUMMARY
 
 Scores = Iterator[tuple[str, dict[str, Any]]]
 TAGS = {"pos": "pos", "ner": "ner"}

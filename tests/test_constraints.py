@@ -4,6 +4,7 @@ import json
 import random
 import re
 import warnings
+from pathlib import Path
 
 import pytest
 import tiny
@@ -245,3 +246,27 @@ def test_a_constraint_on_ids_and_one_on_text_hold_together():
             )
         assert all(text.isdigit() for text in tiny.texts(stock, BYTES, inputs, output))
         assert not (output[output > 1] % 2).any()
+
+
+@pytest.mark.parametrize(("copies", "restates"), [(False, False), (True, False), (True, True)])
+def test_a_source_can_always_be_copied(copies, restates):
+    lines = (
+        (Path(__file__).parents[1] / "recipes/shortening/data/validation.jsonl")
+        .read_text(encoding="utf-8")
+        .splitlines()
+    )
+    odd = [
+        "Visit https://shop.example/sale/ today",
+        "Retry in %ds",
+        "See amazon.com.br or a.example?ref=1.",
+        "Web3 We go",
+    ]
+    for source in [*odd, *(json.loads(line)["source"][:300] for line in lines[::3])]:
+        if spans := WholeSpans.of(source, StandIns(), [], copies, restates):
+            assert all(spans.allows(source[:size]) for size in range(len(source) + 1)) and spans.may_end(source), source
+
+
+def test_a_term_may_differ_from_a_span_that_it_begins_like():
+    write = hf_seqctl.pipeline(tiny.model("t5", BYTES), BYTES, length_chars=40, checks="none")
+    [result] = write("PB-10 at https://a.example/old", keep=["PB-12", "https://a.example/new"])
+    assert "PB-12" in result["generated_text"] and "https://a.example/new" in result["generated_text"]

@@ -8,6 +8,7 @@ from hf_seqctl.content.items import find_items, has_term
 from hf_seqctl.content.language import is_other_language
 from hf_seqctl.content.leaving_out import leave_out
 from hf_seqctl.content.negation import added_negation, lost_negation
+from hf_seqctl.content.qualifiers import lost_qualifier
 from hf_seqctl.content.repeats import padding, repeat
 from hf_seqctl.content.stand_ins import stand_ins_for
 from hf_seqctl.content.words import sentences
@@ -16,7 +17,17 @@ from hf_seqctl.content.words import sentences
 @pytest.mark.parametrize(
     ("kind", "texts"),
     [
-        ("link", ["https://a.example/p?x=1", "www.shop.example.com", "go.example/Ab3"]),
+        (
+            "link",
+            [
+                "https://a.example/p?x=1",
+                "www.shop.example.com",
+                "go.example/Ab3",
+                "bbc.co.nz",
+                "a.example?ref=1",
+                "https://a.example/München/",
+            ],
+        ),
         ("address", ["first.last+tag@mail.example.org"]),
         ("placeholder", ["{x}", "{{x}}", "{{ user.name }}", "%s", "%1$d", "${x}", "%(count)s", "%.2f", "<b>"]),
         ("phone", ["555-0121", "020 7946 0123", "+44 20 7946 0123", "(212) 555-0188"]),
@@ -32,6 +43,7 @@ def test_items_are_found_without_the_punctuation_around_them(kind, texts):
 
 def test_a_term_is_not_found_inside_a_word_except_where_there_are_no_spaces():
     assert has_term("a cat.", "cat") and has_term("今日東京で", "東京") and has_term("C++17", "C++")
+    assert not has_term("$5,000 or 1.5", "$5") and not has_term("1.5", "5") and has_term("$5, or 7", "$5")
     assert not has_term("category", "cat") and not has_term("a Cat", "cat")
 
 
@@ -74,6 +86,9 @@ def test_any_text_survives_its_stand_ins(seed):
         ("Do not drink. Do not drive.", "Do not drink. Drive.", "not"),
         ("The mayor, who didn't attend, resigned.", "Mayor resigns", None),
         ("The file could not be loaded.", "Failed to load file", None),
+        ("Do not stop taking these tablets.", "Stop taking these tablets.", "not"),
+        ("Do not turn off the device.", "Turn off the device.", "not"),
+        ("Do not wait for help.", "Wait for help.", "not"),
         ("Don't forget to bring your card.", "Bring your card.", None),
     ],
 )
@@ -128,8 +143,28 @@ WARNING = "Bitte nehmen Sie diese Tabletten nicht mit Alkohol."
     [
         (NOTICE, 55, ("Zahlen Sie bis Freitag 25 € auf shop.example/pay.", "sentences")),
         ("Le train est annulé ce soir, car la voie est inondée.", 30, ("Le train est annulé ce soir", "clauses")),
+        ("Rufen Sie uns bitte unter +49 30 1234 5678 an", 38, ("...uns bitte unter +49 30 1234 5678 an", "words")),
         (WARNING, 36, ("...Sie diese Tabletten nicht mit...", "words")),
     ],
 )
 def test_leaving_out_keeps_facts_and_negations(source, limit, expected):
     assert leave_out(source, lambda text: len(text) <= limit) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "lost"),
+    [
+        ("The drug may cause blindness in children.", "The drug causes blindness.", "may"),
+        ("The drug may cause blindness in children.", "The drug could cause blindness.", None),
+        ("The mayor allegedly stole $5,000.", "Mayor stole $5,000", "allegedly"),
+        ("You get a refund only if you cancel by Friday.", "You get a refund.", "only if"),
+        ("You get a refund only if you cancel by Friday.", "Cancel by Friday for your money back.", None),
+    ],
+)
+def test_a_hedge_or_a_condition_is_lost_only_from_a_claim_that_is_kept(source, text, lost):
+    assert lost_qualifier(source, text) == lost
+
+
+def test_a_lone_mark_has_no_stand_in_that_a_model_writes_anyway():
+    stand_ins = stand_ins_for("Send mail in < 5 minutes", spells)
+    assert stand_ins.restored("E-Mail (bald)") == "E-Mail (bald)"

@@ -104,3 +104,10 @@ def test_another_rows_minimum_changes_no_headline():
         "The central bank raised interest rates by a quarter of a point on Thursday, its third increase this year.",
     ]
     assert write(leads, min_length_chars=[0, 0, 0, 1])[:3] == write(leads)[:3]
+
+
+def test_a_row_with_no_terms_does_not_depend_on_a_neighbours():
+    write = hf_seqctl.pipeline(tiny.model("t5", TOK, eos_bias=3.0), TOK, keep=[["tide"], []], max_new_tokens=12)
+    assert write(["the sea", "the moon in Tălmö"], batch_size=1) == write(
+        ["the sea", "the moon in Tălmö"], batch_size=2
+    )

@@ -21,7 +21,8 @@ from ..data.synthetic import read_manifest
 from ..models.auto import AutoSeqCtlModel
 from ..models.fingerprints import digest, model_digest
 from ..training.recipe import NEW_RNN, Recipe
-from ..training.run import SUMMARY, publish, train
+from ..training.run import publish, train
+from ..training.run_folder import SUMMARY
 from .recipe import AugmentRecipe
 from .synthesis import Synthesis, synthesize
 

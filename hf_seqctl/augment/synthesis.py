@@ -56,7 +56,7 @@ class Synthesis:
         """Changes with anything that changes the rows. Reading the input also finds a bad one before any work."""
         if self.origin not in SYNTHETIC_ORIGINS:
             raise ValueError(f"origin must be one of {', '.join(SYNTHETIC_ORIGINS)}, not {self.origin!r}.")
-        settings = asdict(self) | {"model": model_digest(self.model), "texts": None, "use_cpu": None}
+        settings: dict[str, Any] = asdict(self) | {"model": model_digest(self.model), "texts": None, "use_cpu": None}
         for name in ("budget_share", "drop_flagged"):  # Unset, they leave the keys of saved data sets as they are.
             if not settings["settings"][name]:
                 del settings["settings"][name]

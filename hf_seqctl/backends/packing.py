@@ -44,8 +44,14 @@ def _suits_onednn(layer: Any) -> bool:
 
 
 def _unpacked(layer: Any, hidden: Tensor) -> Tensor:
-    if type(layer) is not nn.Linear:
+    if type(getattr(layer, "base_layer", layer)) is not nn.Linear:
         return layer.forward(hidden)
+    if type(layer) is not nn.Linear:
+        output = _unpacked(layer.base_layer, hidden)
+        for name in layer.lora_A.keys() & layer.active_adapters:
+            low_rank = onednn_product(hidden, layer.lora_A[name].weight, None).flatten(0, -2)
+            output.view(len(low_rank), -1).addmm_(low_rank, layer.lora_B[name].weight.T, alpha=layer.scaling[name])
+        return output
     rows = hidden.flatten(0, -2) if hidden.dim() > 1 else hidden[None]
     if len(rows) not in _FEW_ROWS:
         return onednn_product(hidden, layer.weight, layer.bias)
@@ -90,7 +96,7 @@ def linear_forwards(parent: nn.Module, pack: bool, fuse: bool) -> dict[str, Call
     """By name, a faster `forward` for each child of `parent` that is a large fp32 matrix on the CPU."""
     layers: dict[str, Any] = {name: child for name, child in children(parent).items() if _suits_onednn(child)}
     if not (pack and layers):
-        return {name: partial(_unpacked, layer) for name, layer in layers.items() if type(layer) is nn.Linear}
+        return {name: partial(_unpacked, layer) for name, layer in layers.items()}
     forwards: dict[str, Callable[[Tensor], Tensor]] = {}
     for names in _SAME_INPUT if fuse else ():
         group = [layers[name] for name in names if name in layers]

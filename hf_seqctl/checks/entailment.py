@@ -5,7 +5,7 @@ from functools import cache
 
 import torch
 
-from ..runtime.inference import Inference
+from ..backends.inference import Inference
 from .protocol import Check, Fault, Output
 
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"

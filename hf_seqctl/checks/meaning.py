@@ -10,6 +10,7 @@ from ..constraints.terms import RequiredTerms
 from ..content.items import find_items, has_term, without_items
 from ..content.language import is_other_language, language_of
 from ..content.negation import added_negation, lost_negation
+from ..content.qualifiers import lost_qualifier
 from ..content.repeats import padding, repeat
 from ..content.words import root, share_found, words
 from ..length.presets import SUMMARY_STYLES
@@ -50,7 +51,7 @@ class Repeats(Check):
 
 class Negation(Check):
     def fault(self, output: Output) -> Fault | None:
-        for witness in filter(None, (output.witness, output.restates and output.source)):
+        for witness in filter(None, (output.witness, output.source * output.restates)):
             if word := lost_negation(witness, output.text):
                 return Fault(f"It drops {_quoted([word])}, which may reverse the meaning.", 100, RequiredTerms([word]))
         if output.restates and (word := added_negation(output.source, output.text)):
@@ -58,7 +59,18 @@ class Negation(Check):
         return None
 
 
+class Qualifiers(Check):
+    def fault(self, output: Output) -> Fault | None:
+        word = lost_qualifier(output.source, output.text) if output.restates else None
+        return Fault(f"It drops {_quoted([word])}, and so may claim more than the source does.", 8) if word else None
+
+
 class Inventions(Check):
+    """`is_one_token` finds the common words. Any other that the source lacks may be a garbled copy."""
+
+    def __init__(self, is_one_token: Callable[[str], bool] = bool) -> None:
+        self.is_one_token = is_one_token
+
     def fault(self, output: Output) -> Fault | None:
         if not output.restates:
             return None
@@ -66,6 +78,7 @@ class Inventions(Check):
         exact = (item.text for item in find_items(text) if item.kind in (*_NEEDED, "code"))
         found = [item for item in exact if item.casefold() not in source.casefold()]
         found += _new_numbers(text, source) + _new_names(without_items(text), source)
+        found += [word for word in _near_misses(without_items(text), source) if not self.is_one_token(word)]
         return Fault(f"The source does not have {_quoted(found)}.", 20) if found else None
 
 
@@ -77,6 +90,19 @@ def _new_numbers(text: str, source: str) -> list[str]:
     known = {*map(value, _NUMBER.findall(source)), *(str(n) for n, word in _NUMBER_WORDS.items() if word in given)}
     spelled = [word for n, word in _NUMBER_WORDS.items() if n > 1 and str(n) not in known and word in words(text)]
     return [number for number in _NUMBER.findall(text) if value(number) not in known] + spelled
+
+
+def _near_misses(text: str, source: str) -> list[str]:
+    """Words that begin as a word of the source does, and are no form of any."""
+    given = words(source)
+    roots, starts = set(map(root, given)), {word[:3] for word in given}
+    written = (word for word in words(text) if len(word) > 3 and word.isalpha() and word[:3] in starts)
+    return [
+        word
+        for word in written
+        if root(word) not in roots
+        and not any(one.startswith(word) or word.startswith(one) for one in given if len(one) > 3)
+    ]
 
 
 def _new_names(text: str, source: str) -> list[str]:

@@ -3,6 +3,7 @@
 Help and argument errors do not wait for torch: a command's module is imported only when it runs.
 """
 
+import io
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
@@ -18,6 +19,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     It gets the flags, with `budget` (arguments of `generate`) and `overrides` (recipe keys) gathered from them.
     """
+    for stream in (sys.stdin, sys.stdout):  # On Windows, a pipe would take the system's code page.
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":
+            stream.reconfigure(encoding="utf-8")
     parser = build_parser()
     arguments, extra = parser.parse_known_args(argv)
     if extra and "recipe" not in arguments:

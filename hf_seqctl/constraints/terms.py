@@ -61,7 +61,7 @@ def _way_to(text: str, term: str, done: int) -> str:
 def _begun(text: str, term: str) -> int:
     place = text.find(term[0], max(len(text) - len(term) + 1, 0))
     while place >= 0:
-        if term.startswith(text[place:]) and not is_one_word(text[max(place - 1, 0) : place], term):
+        if term.startswith(text[place:]) and not is_one_word(text[max(place - 2, 0) : place], term):
             return len(text) - place
         place = text.find(term[0], place + 1)
     return 0

@@ -1,6 +1,6 @@
 """Constraints that read text and not ids, and what turns them into one that the search can ask."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 from itertools import islice
@@ -48,6 +48,13 @@ class TextConstraint:
         return 0.0
 
 
+def _in_turn(constraints: Sequence[TextConstraint], text: str) -> str:
+    rest = ""
+    for constraint in constraints:
+        rest += constraint.completion(text + rest)
+    return rest
+
+
 @dataclass(frozen=True)
 class RowRules:
     """What holds for the text of one input. `holds` says whether a text in its true spelling is within the budget."""
@@ -70,9 +77,12 @@ class RowRules:
         return all(constraint.may_end(text) for constraint in self.constraints)
 
     def completion(self, text: str) -> str:
-        rest = ""
-        for constraint in self.constraints:
-            rest += constraint.completion(text + rest)
+        """A term and a span may begin alike, and then finishing the term may serve both."""
+        rest = _in_turn(self.constraints, text)
+        if len(self.constraints) > 1 and rest:
+            other = _in_turn(self.constraints[::-1], text)
+            if len(other) < len(rest) and self.allows(text + other) and self.may_end(text + other):
+                return other
         return rest
 
     def has_room(self, spelling: Spelling, text: str, tokens_left: int) -> bool:
@@ -81,7 +91,9 @@ class RowRules:
         if not owed:
             return not self.stand_ins or self.holds(self.stand_ins.restored(text))
         ids = spelling.ids_for(owed.encode(), first=not text)
-        return ids is not None and len(ids) < tokens_left and self.holds(self.stand_ins.restored(text + owed))
+        if ids is None or len(ids) >= tokens_left:
+            return False
+        return all(map(self.holds, {text + owed, self.stand_ins.restored(text + owed)}))  # A stand-in may be longer.
 
 
 class TextRules(Constraint):
@@ -144,7 +156,9 @@ class TextRules(Constraint):
             if self._has_rules[owner]:
                 yield row, self.rules[owner], (owner, drafts.rows[row])
 
-    def _judged(self, drafts: Drafts, tokens: Tensor, scores: Tensor, tests: dict[int, Callable[..., bool]]) -> Tensor:
+    def _judged(
+        self, drafts: Drafts, tokens: Tensor, scores: Tensor, tests: Mapping[int, Callable[..., bool]]
+    ) -> Tensor:
         passed = torch.ones_like(tokens, dtype=torch.bool)
         if not tests:
             return passed

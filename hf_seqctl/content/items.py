@@ -1,17 +1,20 @@
 """The parts of a text that are useless unless they are whole: links, placeholders, amounts and codes."""
 
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import regex
 
-_PATH = r"[!#-;=?-~]*[\w/=}#]"
+_PATH = r"[!#-;=?-~\p{Latin}\p{Cyrillic}\p{Greek}]*[0-9_/=}#\p{Latin}\p{Cyrillic}\p{Greek}]"
 _DOMAINS = "com|org|net|edu|gov|info|biz|app|dev|io|ai|co|ly|me|tv|eu|uk|us|ca|au|de|fr|es|nl|in|jp|example|test"
 _NUMBER = r"\d+(?:[.,:]\d+)*"
 #: In order of precedence.
 _PATTERNS = {
     "address": r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
-    "link": rf"(?a:(?:https?://|www\.){_PATH}|(?:[\w-]{{1,63}}\.){{1,5}}(?:{_DOMAINS})\b(?:/{_PATH})?)",
+    "link": rf"(?:https?://|www\.){_PATH}|(?a:(?:[\w-]{{1,63}}\.){{1,5}}(?:{_DOMAINS})(?:\.[a-z]{{2}})?\b)"
+    rf"(?:[/?]{_PATH}|/)?",
     "placeholder": r"\{\{ ?[\w.|-]+ ?\}\}|[$%]?\{[\w.:!,-]*\}|%(?:\d+\$|\(\w+\))?(?:\.\d+|0\d)?l{0,2}[sdif@]"
     r"(?![a-z]{2})|</?[a-z][\w:]*(?: [^<>]{1,80})?/?>",
     "phone": r"(?:\+\d|0\d|\(0\d+\))[\d ()-]{6,16}\d|(?:1[ -])?(?:\(\d{3}\) ?|\d{3}[ -])?\d{3}-\d{4}\b",
@@ -22,6 +25,7 @@ _PATTERNS = {
 _ITEM = regex.compile(
     "(?:(?<![A-Za-z0-9])|(?=[^A-Za-z0-9]))(?:" + "|".join(f"(?P<{kind}>{p})" for kind, p in _PATTERNS.items()) + ")"
 )
+_IN_NUMBER = regex.compile(r"\d[.,:]\d")
 _DIGIT = regex.compile(r"\d")
 
 
@@ -42,13 +46,15 @@ def find_items(text: str) -> tuple[Item, ...]:
 
 
 _JOINS = regex.compile(
-    r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}]]", regex.V1
+    r"[[\p{L}\p{N}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}]]", regex.V1
 )
 
 
 def is_one_word(before: str, after: str) -> bool:
-    """Whether `after` would go on with the word that ends `before`."""
-    return bool(_JOINS.match(before[-1:]) and _JOINS.match(after[:1]))
+    """Whether `after` would go on with the word or number that ends `before`."""
+    if _JOINS.match(before[-1:]) and _JOINS.match(after[:1]):
+        return True
+    return any(_IN_NUMBER.fullmatch(before[-size:] + after[: 3 - size]) for size in (1, 2) if len(before) >= size)
 
 
 def has_term(text: str, term: str) -> bool:
@@ -56,13 +62,24 @@ def has_term(text: str, term: str) -> bool:
     place = text.find(term)
     while place >= 0:
         end = place + len(term)
-        if not is_one_word(text[max(place - 1, 0) : place], term) and not is_one_word(term, text[end : end + 1]):
+        if not is_one_word(text[max(place - 2, 0) : place], term) and not is_one_word(term, text[end : end + 2]):
             return True
         place = text.find(term, place + 1)
     return False
 
 
 def without_items(text: str) -> str:
-    for item in reversed(find_items(text)):
-        text = f"{text[: item.start]} {text[item.start + len(item.text) :]}"
-    return text
+    parts, place = [], 0
+    for item in find_items(text):
+        parts.append(text[place : item.start])
+        place = item.start + len(item.text)
+    return " ".join([*parts, text[place:]])
+
+
+def keeping_items_whole(pieces: Sequence[str]) -> list[str]:
+    """The consecutive `pieces` of a text, with those joined that an item runs across."""
+    inside = {item.start + step for item in find_items("".join(pieces)) for step in range(1, len(item.text))}
+    joined: list[str] = []
+    for piece, start in zip(pieces, accumulate(map(len, pieces), initial=0), strict=False):
+        joined.append(joined.pop() + piece if start in inside else piece)
+    return joined

@@ -12,6 +12,11 @@ _ENGLISH = frozenset(
 _OTHER_SCRIPT = regex.compile(r"[\p{L}--\p{Latin}]", regex.VERSION1)
 #: How much likelier another language must be: in nats for each character, and at least and at most in all.
 _MARGIN, _LEAST_MARGIN, _MOST_MARGIN = 0.45, 8.0, 25.0
+#: A text in any other language is nearer to one of these too. Rarer ones would claim many a brand name.
+_RIVALS = "en de fr es it pt nl pl sv da fi cs ro hu tr id vi hr lt sw ru ar hi zh ja ko".split()  # noqa: SIM905
+_ACCENTED_NAME = regex.compile(
+    r"\b(?=[\p{Lu}&&\p{Latin}])(?=\w{0,30}[\p{Latin}--\p{ASCII}])\w+(?: \p{Lu}\w+)?", regex.V1
+)
 _SAMPLE = 1000
 
 
@@ -24,7 +29,9 @@ def looks_english(text: str) -> bool:
 def _scores(text: str) -> dict[str, float]:
     from py3langid import rank  # Its model takes a moment to load.
 
-    return dict(rank(without_items(text[:_SAMPLE]).lower()))
+    text = without_items(text[:_SAMPLE])
+    unnamed = _ACCENTED_NAME.sub(" ", text)
+    return dict(rank((unnamed if len(unnamed.split()) > 1 else text).lower()))
 
 
 def language_of(text: str) -> str:
@@ -41,4 +48,6 @@ def is_other_language(text: str, language: str) -> bool:
         if looks_english(text):
             return False
     scores = _scores(text)
-    return max(scores.values()) - scores[language] > min(max(_MARGIN * len(text), _LEAST_MARGIN), _MOST_MARGIN)
+    return max(scores[code] for code in _RIVALS) - scores[language] > min(
+        max(_MARGIN * len(text), _LEAST_MARGIN), _MOST_MARGIN
+    )

@@ -1,5 +1,7 @@
 """Whether a shorter text keeps a clause and loses its negation."""
 
+from collections import Counter
+
 import regex
 
 from .words import root, sentences, words
@@ -29,7 +31,7 @@ _NEGATIVE = regex.compile(
 _CLAUSE_BREAK = regex.compile(
     r"(?i)[,;:.!?()–—](?!\d)|[。，、；！？،।]|\s(?:-|and|but|because|so|although|though|while|if|unless|until|when|after)\s"
 )
-#: After these, a negation is a turn of phrase.
+#: A negation of one of these says nothing of the words after it: "do not forget to call".
 _EMPTY_NEGATION = frozenset("forget hesitate miss wait worry only just matter doubt later more less".split())  # noqa: SIM905
 _LIGHT_WORDS = frozenset(
     "a an the to be been being is are was have has had do any longer yet even ever really going able it its this that "  # noqa: SIM905
@@ -43,12 +45,13 @@ def has_negation(text: str) -> bool:
 
 def lost_negation(witness: str, text: str) -> str | None:
     """A negating word of `witness` whose clause `text` keeps without it."""
-    spare = len(_NEGATION.findall(text))
+    spare, everywhere = len(_NEGATION.findall(text)), Counter(map(root, words(witness)))
     for clause in _CLAUSE_BREAK.split(witness):
         if not (found := list(_NEGATION.finditer(clause))):
             continue
         if found[0]["english"]:
-            if _affirms(text, witness, words(clause[found[0].end() :])):
+            following = clause[found[0].end() :]
+            if _affirms(text, following, governed_words(following), everywhere):
                 return found[0][0]
         elif _keeps(text, _NEGATION.sub(" ", clause)) and (spare := spare - 1) < 0:
             return found[-1][0]
@@ -61,19 +64,23 @@ def added_negation(witness: str, text: str) -> str | None:
     return found[0] if found and not (has_negation(witness) or _NEGATIVE.search(witness)) else None
 
 
-def _affirms(text: str, witness: str, following: list[str]) -> bool:
-    """An English negation governs the words after it."""
-    governed = [word for word in following if word not in _LIGHT_WORDS][:2]
-    if not governed or governed[0] in _EMPTY_NEGATION:
-        return False
-    everywhere = list(map(root, words(witness)))
-    telling = {root(word) for word in governed if everywhere.count(root(word)) == 1}
-    whole = set(map(root, governed)) if len(governed) > 1 and not telling else None
-    for sentence in sentences(text):
+def governed_words(following: str) -> list[str]:
+    """The words that an English negation or hedge applies to, given the text after it."""
+    return [word for word in words(_CLAUSE_BREAK.split(following, 1)[0]) if word not in _LIGHT_WORDS][:2]
+
+
+def _affirms(text: str, clause: str, governed: list[str], everywhere: Counter[str]) -> bool:
+    """Whether `text` has the `governed` words of `clause` with nothing negative beside them."""
+    roots = list(map(root, governed[:1] if governed and governed[0] in _EMPTY_NEGATION else governed))
+    telling = {word for word in roots if everywhere[word] == 1}
+    negated = set(map(root, words(clause)))  # The "stop" of "do not stop" is no negation.
+    for sentence in sentences(text) if roots else ():
         written = set(map(root, words(sentence)))
-        if (telling & written or (whole and whole <= written and not has_negation(text))) and not (
-            has_negation(sentence) or _NEGATIVE.search(sentence)
-        ):
+        is_kept = (
+            telling & written if telling else len(roots) > 1 and written.issuperset(roots) and not has_negation(text)
+        )
+        negatives = {root(word.lower()) for word in _NEGATIVE.findall(sentence)} - negated
+        if is_kept and not (negatives or has_negation(sentence)):
             return True
     return False
 

@@ -82,10 +82,15 @@ def stand_ins_for(text: str, can_spell: Callable[[str], bool]) -> StandIns:
     for word in dict.fromkeys(word for word in words if not lacking.isdisjoint(word)):
         plain = "".join(_plain(character) if character in lacking else character for character in word)
         if plain and all(map(can_spell, plain.replace(" ", ""))):
-            while _any_of([plain.casefold()]).search(taken):
+            # A lone mark would be taken for the model's own punctuation.
+            while (len(plain) == 1 and not plain.isalnum()) or _is_in(taken, plain.casefold()):
                 plain += plain[-1]
             by_word[word], taken = plain, f"{taken} {plain.casefold()}"
     return StandIns(by_word)
+
+
+def _is_in(text: str, word: str) -> bool:
+    return word in text and _any_of([word]).search(text) is not None
 
 
 def _plain(character: str) -> str:

@@ -13,7 +13,7 @@ _BEFORE_NO_STOP = (
     r"|(?:[Aa]m|[Ii]m|[Vv]om|zum|[Bb]is|[Aa]b|de[nrms]) \d{1,2}"
 )
 _SENTENCE_BREAK = regex.compile(
-    rf"(?:(?<=(?:[!?।؟]|(?<!\b(?:{_BEFORE_NO_STOP}))\.)[\"'”’»)]?\s+)(?=[^\s\p{{Ll}}])"
+    rf"(?:(?<=(?:[!?।؟]|(?<!\b(?:{_BEFORE_NO_STOP}))\.)[\"'”’»)]?\s{{1,9}})(?=[^\s\p{{Ll}}])"
     r"|(?<=[。！？][」』）]?)(?![」』）])|(?<=\n)(?=\S))"
 )
 _STEM_LETTERS = 5

@@ -183,8 +183,9 @@ class Request:
         """Set each row's `window_room` and `token_limits`, and whether its `limit_is_a_wall`, as ours are."""
         config, backbone, budget = self.config, model.backbone, self.own.budget
         width, mask = 1 if source is None else source.shape[1], self.kwargs.get("attention_mask")
-        is_masked = isinstance(mask, Tensor) and mask.shape == (len(budget), width)
-        self._mask = mask.bool().cpu() if is_masked else torch.ones(len(budget), width, dtype=torch.bool)
+        if not isinstance(mask, Tensor) or mask.shape != (len(budget), width):
+            mask = torch.ones(len(budget), width)
+        self._mask = mask.bool().cpu()
         if model.config.is_encoder_decoder:
             check_window(backbone, width, self.prompt_length + 1)
             taken = torch.full((len(budget),), self.prompt_length)

@@ -106,7 +106,7 @@ class Attempts:
             if self.checks and self.restates is None:
                 text = source.stand_ins.restored(decode(group[0].ids))
                 output = replace(output, restates=share_found(text, source.text) >= _COPIED_SHARE)
-                if group[0].shortened:
+                if group[0].shortened and self.settings.fit:
                     output = replace(output, witness=decode(chooser.record.tree.path(walls[owner])))
                     # Where a negation may come late in its clause, the text up to the limit does not show it.
                     if not output.restates and (has_negation(source.text) or not looks_english(text)):
@@ -122,8 +122,7 @@ class Attempts:
         settings = self.settings
         text = self.sources[owner].stand_ins.restored(settings.meter.spelling.decode(hypothesis.ids))
         ended_freely = not (hypothesis.shortened or self._told[owner]) and hypothesis.belief > -torch.inf
-        is_cut_by_processor = not settings.fit and bool(settings.budget.units)
-        belief = None if ended_freely and not is_cut_by_processor else hypothesis.belief
+        belief = None if ended_freely else hypothesis.belief
         room = self.request.own.budget.spare_characters(owner * len(self.request.own.budget) // len(self.sources), text)
         output = replace(self._firsts[owner], text=text, belief=belief, room=room, ids=hypothesis.ids)
         return Contender(output, faults=[_NO_ENDING] * hypothesis.forbidden)
@@ -147,7 +146,9 @@ class Attempts:
             owners += [owner] * again
         if not owners:
             return list(failed)
-        settings = replace(settings, constraints=constraints_of(rules, self.request))
+        settings = replace(
+            settings, constraints=constraints_of(rules, self.request), narrowing=torch.zeros_like(settings.narrowing)
+        )
         if is_last:
             settings = replace(settings, budget=settings.budget.without_lower_bounds())
         start = self.start if plans is None else self.restart(owners, plans)

@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from ..checks.endings import OpenEnding, Unfinished
 from ..checks.entailment import Entailment
-from ..checks.meaning import Inventions, Language, Negation, Omissions, Readable, Repeats
+from ..checks.meaning import Inventions, Language, Negation, Omissions, Qualifiers, Readable, Repeats
 from ..checks.protocol import Check, Output
 from ..length.meter import Meter
 from ..runtime.batching import length_batches, select_rows
@@ -32,7 +32,8 @@ def checks_for(model: Controlled, own: OwnOptions, lost_rows: frozenset[int], be
         OpenEnding(),
         Repeats(),
         Negation(),
-        Inventions(),
+        Qualifiers(),
+        Inventions(model.prompter.is_one_token),
         Omissions(),
     ]
     with_model = [Entailment(model.backbone.device)] if own.checks or model.config.task else []

@@ -60,6 +60,7 @@ class OwnOptions:
     shortlist: bool | None
     seeds: list[int] | None
     terms: list[list[str]]
+    has_terms: bool  #: Whether `keep` was given, although these rows may have none.
     style: str | None
     checks: bool | None  #: True for all of ours, False for none, and None for those that suit the model.
     own_checks: list[Check]
@@ -87,7 +88,8 @@ class OwnOptions:
             shortlist,
             _seeds(options.get("seed"), rows),
             read_terms(options.get("keep"), rows),
-            _one_of(options, "style", STYLES) or (budget.preset and budget.preset.style),
+            bool(options.get("keep")),
+            _one_of(options, "style", STYLES) or (budget.preset.style if budget.preset else None),
             *_checks(options.get("checks")),
             constraints,
             options.get("backend"),
@@ -97,7 +99,7 @@ class OwnOptions:
     @property
     def constrains(self) -> bool:
         """Whether something limits or judges the text."""
-        return bool(self.budget.units or any(self.terms) or self.constraints or self.checks or self.own_checks)
+        return bool(self.budget.units or self.has_terms or self.constraints or self.checks or self.own_checks)
 
 
 def _listed(value: Any) -> list[Any]:

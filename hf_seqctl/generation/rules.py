@@ -42,7 +42,8 @@ class InputRules:
         else:
             constraints = [*self.rules.constraints, constraint]
         rules = replace(self.rules, constraints=constraints)
-        return replace(self, rules=rules) if rules.has_room(self.spelling, "", self.token_limit) else None
+        can_be_met = rules.has_room(self.spelling, "", self.token_limit) and rules.allows(rules.completion(""))
+        return replace(self, rules=rules) if can_be_met else None
 
 
 def input_rules(model: Controlled, request: Request, row: int, source: SourceText, spelling: Spelling) -> InputRules:
@@ -56,9 +57,10 @@ def input_rules(model: Controlled, request: Request, row: int, source: SourceTex
     rules = RowRules([one for one in constraints if one is not None], partial(own.budget.holds, row), source.stand_ins)
     result, unfit = InputRules(rules, spelling, int(request.token_limits[row])), []
     for term in own.terms[row]:
-        result, unfit = (
-            (longer, unfit) if (longer := result.adding(RequiredTerms([term]))) else (result, [*unfit, term])
-        )
+        if longer := result.adding(RequiredTerms([term])):
+            result = longer
+        else:
+            unfit.append(term)
     return replace(result, unfit_terms=unfit)
 
 

@@ -75,8 +75,8 @@ def search_settings(
         one.to(device).repeat_interleave(samples) for one in (request.token_limits, request.limit_is_a_wall)
     )
     budget, keep_all = own.budget.to(device).spread(len(prompts)), isinstance(own.mmi, Bidi)
-    may_narrow = model.fast and not (
-        keep_all or config.do_sample or config.num_return_sequences > 1 or own.alternatives
+    may_narrow = bool(model.fast or model.config.task) and not (
+        keep_all or config.do_sample or config.num_return_sequences > 1
     )
     return SearchSettings(
         meter=meter,

@@ -8,6 +8,7 @@ MUST_INSTALL = (
     "This model needs the Python package hf_seqctl. Install it from a copy of its source (`pip install .` there)."
 )
 _MODULE = "modeling_seqctl"
+_GENERATE_FILE = "custom_generate/generate.py"
 
 # Outside a `try`, transformers would catch a missing import first, and advise installing that name from PyPI.
 _IMPORT = f"""\
@@ -43,14 +44,19 @@ def generate(*args: Any, model: Any = None, tokenizer: Any = None, **kwargs: Any
 '''
 
 
+def has_other_generate(folder: str | Path) -> bool:
+    path = Path(folder) / _GENERATE_FILE
+    return path.exists() and "from hf_seqctl import" not in path.read_text(encoding="utf-8")
+
+
 def add_custom_generate(folder: str | Path) -> None:
     """Write `custom_generate/generate.py` into `folder`.
 
     A stock checkpoint with that file takes our arguments of `generate` once loaded with `trust_remote_code=True`.
     Any other stock model takes them with `generate(custom_generate=folder, trust_remote_code=True)`.
     """
-    path = Path(folder) / "custom_generate" / "generate.py"
-    if path.exists() and "from hf_seqctl import" not in path.read_text(encoding="utf-8"):
+    path = Path(folder) / _GENERATE_FILE
+    if has_other_generate(folder):
         raise FileExistsError(f"{path} holds another generate function; move it away first.")
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(_GENERATE, encoding="utf-8")

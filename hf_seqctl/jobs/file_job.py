@@ -1,5 +1,6 @@
 """A job from start to finish: check every row, write the output under another name, then rename it."""
 
+import stat
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count, zip_longest
@@ -9,6 +10,7 @@ from typing import Any
 import pyarrow as pa
 from tqdm.auto import tqdm
 
+from ..data.atomic import replace_file
 from ..data.files import extension
 from ..data.locations import local_files, open_table
 from ..data.tables import Row, chunks
@@ -93,11 +95,15 @@ def generate_file(
             read_tasks(table, column, budget_column, keep_column, maker.ceiling), maker, journal, added, summary, bar
         )
         try:
+            if output.exists():  # The rows so far are as private as the file that they will replace.
+                partial.touch()
+                partial.chmod(output.stat().st_mode | stat.S_IWUSR)
+                journal_path.chmod(output.stat().st_mode | stat.S_IWUSR)
             write_file(partial, Output(table, list(columns), added, rows))
             if _stamps(inputs) != stamps:
                 raise ValueError(f"{input_path} changed during the job. Run it again; unchanged rows are not redone.")
             _check_output(output, inputs, overwrite)
-            partial.replace(output)
+            replace_file(partial, output)
             journal.clear()
         finally:
             if journal.is_empty():

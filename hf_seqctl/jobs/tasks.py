@@ -18,7 +18,7 @@ class Task:
     row: Row
     source: str
     limit: int | None
-    terms: tuple[str, ...] = ()
+    terms: tuple[str, ...] | None = None
 
 
 def read_tasks(
@@ -34,8 +34,8 @@ def read_tasks(
             limit = _limit(cell(row, budget_column), budget_column, ceiling) if budget_column and source else None
         except ValueError as error:
             raise ValueError(f"Data row {number} of {table.name}: {error}") from error
-        terms = re.split(r"[;\n]", text_of(cell(row, keep_column))) if keep_column else []
-        yield Task(number, row, source, limit, tuple(filter(None, map(str.strip, terms))))
+        terms = re.split(r"[;\n]", text_of(cell(row, keep_column))) if keep_column else None
+        yield Task(number, row, source, limit, None if terms is None else tuple(filter(None, map(str.strip, terms))))
 
 
 def _limit(value: Any, column: str, ceiling: int | None) -> int:

@@ -93,8 +93,9 @@ class TextMaker:
         return Budget.parse(self.settings | bounds, rows=1)
 
     def _row_options(self, tasks: Sequence[Task]) -> dict[str, Any]:
+        has_terms = self.own.has_terms or tasks[0].terms is not None
         return self._limits([task.limit for task in tasks]) | {
-            "keep": [[*self.own.terms[0], *task.terms] for task in tasks],
+            "keep": [[*self.own.terms[0], *(task.terms or ())] for task in tasks] if has_terms else None,
             "seed": None if self.seed is None else [self.seed + task.number for task in tasks],
         }
 

@@ -38,7 +38,7 @@ def _ending_judge() -> Any:
 
 @cache
 def _support_judge() -> Any:
-    from ..runtime.inference import Inference
+    from ..backends.inference import Inference
 
     return Inference(SUPPORT_JUDGE, **_placement())
 

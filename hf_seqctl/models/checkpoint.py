@@ -23,6 +23,8 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM
 ADDED_WEIGHTS = "added.safetensors"
 BACKBONE_FOLDER = "backbone"
 MMI_FOLDER = "mmi_model"
+#: What an earlier save may have left that a new one need not write, and that would change how it loads.
+OPTIONAL_FILES = (ADDED_WEIGHTS, BACKBONE_FOLDER, "chat_template.jinja", "additional_chat_templates")
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "revision", "token", "subfolder")
 
 
@@ -34,6 +36,22 @@ def _is_news(record: logging.LogRecord) -> bool:
 def hub_options(options: dict[str, Any]) -> dict[str, Any]:
     """The options that say where files come from."""
     return {key: options[key] for key in HUB_OPTIONS if options.get(key) is not None}
+
+
+def holds_path(folder: str | Path, other: str | Path) -> bool:
+    """Whether `other` is a local path that is `folder` or lies in it."""
+    return Path(other).exists() and Path(other).resolve().is_relative_to(Path(folder).resolve())
+
+
+def check_finite(weights: dict[str, Any]) -> None:
+    for name, weight in weights.items():
+        if (
+            type(weight) is torch.Tensor
+            and weight.is_floating_point()
+            and not weight.is_meta
+            and not weight.isfinite().all()
+        ):
+            raise ValueError(f"{name} is not finite, so training has diverged. Nothing was saved; lower the rate.")
 
 
 def local_folder(name: str | Path, subfolder: str = "", **options: Any) -> Path:

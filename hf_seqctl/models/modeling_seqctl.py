@@ -1,6 +1,5 @@
 """A stock model behind our `generate`."""
 
-import contextlib
 import copy
 import json
 import warnings
@@ -15,6 +14,7 @@ from transformers import AutoConfig, AutoTokenizer, GenerationConfig, PreTrained
 from .. import generation
 from ..backends.protocol import StepInputs
 from ..checks.protocol import ReviewWarning
+from ..data.atomic import finish_writing, whole_files
 from ..hub import shims
 from ..hub.model import push_model
 from ..hub.repository import looks_like_id
@@ -74,11 +74,10 @@ class SeqCtlModel(PreTrainedModel):
         input_ids: Any = None,
         attention_mask: Any = None,
         labels: Any = None,
-        source_rows: torch.Tensor | None = None,
         **kwargs: Any,
     ) -> Any:
         """The backbone's `forward`. With `source_rows`, each target's row of `input_ids`, a source is encoded once."""
-        if source_rows is not None:
+        if (source_rows := kwargs.pop("source_rows", None)) is not None:
             states = self.get_encoder()(input_ids=input_ids, attention_mask=attention_mask)[0]
             input_ids, attention_mask = None, attention_mask[source_rows]
             kwargs["encoder_outputs"] = (states[source_rows],)
@@ -122,6 +121,7 @@ class SeqCtlModel(PreTrainedModel):
 
     def set_generation_defaults(self, **defaults: Any) -> None:
         """Set default arguments of `generate`, which are saved with the model. None removes one."""
+        generation.check_defaults(dict.fromkeys(defaults))  # A misspelt key has no value in "{key:5}".
         merged = {
             key: value for key, value in (self.config.generation_defaults | defaults).items() if value is not None
         }
@@ -189,13 +189,22 @@ class SeqCtlModel(PreTrainedModel):
             raise ValueError("save_pretrained(push_to_hub=True) is not supported; call model.push_to_hub(repo_id).")
         if not is_main_process:
             return
-        folder = Path(save_directory)
-        folder.mkdir(parents=True, exist_ok=True)
-        weights, added = state_dict or self.state_dict(), self.added_weights()
-        if added:
-            save_file({name: weights[name].contiguous() for name in added}, folder / checkpoint.ADDED_WEIGHTS)
+        folder, weights = Path(save_directory), state_dict or self.state_dict()
         if self.config.lora is None and any(".base_layer." in name for name in weights):
             raise ValueError("The model has peft layers of its own. Merge them (merge_and_unload) before saving.")
+        if (base := self.config.base_model) is not None and Path(base).resolve() == folder.resolve():
+            raise ValueError(f"{folder} holds the base model of this adapter; save the adapter somewhere else.")
+        checkpoint.check_finite(weights)
+        with whole_files(folder, checkpoint.OPTIONAL_FILES) as staged:
+            self._write_files(staged, weights, **kwargs)
+            if not shims.has_other_generate(folder):  # A function of the user's own stays.
+                shims.add_custom_generate(staged)
+        self.name_or_path = str(folder)
+        self._saved = folder.resolve(), state_sample(weights)
+
+    def _write_files(self, folder: Path, weights: dict[str, torch.Tensor], **kwargs: Any) -> None:
+        if added := self.added_weights():
+            save_file({name: weights[name].contiguous() for name in added}, folder / checkpoint.ADDED_WEIGHTS)
         if self.config.base_model is None or not torch.equal(self._base_sample(), self._first_base_sample):
             self.config.base_model = None
             stock = {
@@ -209,11 +218,7 @@ class SeqCtlModel(PreTrainedModel):
         self.config.architectures, self.config.dtype = [type(self).__name__], self.backbone.dtype
         is_ours = type(self).__module__.startswith("hf_seqctl.")  # Remote code could not import a user's subclass.
         self.config.auto_map = shims.add_auto_classes(folder, self) if is_ours else {}
-        with contextlib.suppress(FileExistsError):  # A function of the user's own stays.
-            shims.add_custom_generate(folder)
         self.config.save_pretrained(folder)
-        self.name_or_path = str(folder)
-        self._saved = folder.resolve(), state_sample(weights)
 
     def save_portable(self, folder: Path, **kwargs: Any) -> list[str]:
         """Save a checkpoint that holds every local model it needs, and return the Hub ids of the others."""
@@ -265,6 +270,7 @@ class SeqCtlModel(PreTrainedModel):
     def from_pretrained(cls, name: str | Path, config: SeqCtlConfig | None = None, **options: Any) -> Self:
         """Load one of our checkpoints. `options` (`dtype`, `device_map`, ...) apply to the backbone."""
         folder = checkpoint.local_folder(name, **checkpoint.hub_options(options))
+        finish_writing(folder)
         config = config or cls.config_class.from_pretrained(folder)
         for key in ("revision", "subfolder", "adapter_kwargs", "_from_auto", "_commit_hash", "name_or_path"):
             options.pop(key, None)
@@ -300,6 +306,7 @@ MODEL_CLASSES: dict[type, type[SeqCtlModel]] = {}
 def load_model(name: str | Path, **options: Any) -> SeqCtlModel:
     """One of our checkpoints or a stock one, whichever `name` holds."""
     source = {"trust_remote_code": options.get("trust_remote_code", False), **checkpoint.hub_options(options)}
+    finish_writing(Path(name))
     config = AutoConfig.from_pretrained(name, **source)
     if type(config) in MODEL_CLASSES:
         return MODEL_CLASSES[type(config)].from_pretrained(name, config=config, **options)

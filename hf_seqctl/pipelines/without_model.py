@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import regex
 
-from ..constraints.terms import RequiredTerms
+from ..content.items import has_term
 from ..content.language import is_other_language
 from ..content.leaving_out import leave_out
 from ..generation.rules import unfit_reason
@@ -40,12 +40,12 @@ def answer_without_model(
     config: Any, source: str, style: str | None, holds: Callable[[str], bool], terms: Sequence[str]
 ) -> Answer | None:
     """The source itself if it needs no change, or a part of it if the model could not shorten it well."""
-    required, shortens = RequiredTerms(terms), config.task == "shorten"
+    shortens = config.task == "shorten"
     is_foreign = config.language is not None and is_other_language(source, config.language)
     wants_title = style in ("title", "headline") and _ENDS_A_SENTENCE.search(source) is not None
     if shortens and (is_foreign or not wants_title):
         for text in (source, tidied(source, style)):
-            if holds(text) and required.may_end(text):
+            if holds(text) and all(has_term(text, term) for term in terms):
                 return Answer(text, [])
     longest = int(_REACH * getattr(config, "max_trained_length", len(source)))
     if is_foreign:
@@ -56,10 +56,13 @@ def answer_without_model(
         return None
     kept: list[str] = []
     for term in terms:
-        kept += [term] * holds(RequiredTerms([*kept, term]).completion(""))
-    required = RequiredTerms(kept)
+        kept += [term] * holds(" ".join([*kept, term]))
+
+    def with_terms(part: str) -> str:
+        return " ".join([part, *(term for term in kept if not has_term(part, term))]).strip()
+
     source = source if holds(source[:1] + "\n") else tidied(source, style)
-    text, left_out = leave_out(source, lambda part: holds(part + required.completion(part)))
+    text, left_out = leave_out(source, lambda part: holds(with_terms(part)))
     review = [f"{cause}, so {'nothing was changed' if text == source.strip() else _LEFT_OUT[left_out]}."]
     unfit = [term for term in terms if term not in kept]
-    return Answer(text + required.completion(text), review + [unfit_reason(unfit)] * bool(unfit))
+    return Answer(with_terms(text), review + [unfit_reason(unfit)] * bool(unfit))

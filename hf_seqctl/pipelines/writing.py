@@ -16,6 +16,7 @@ from .. import generation
 from ..checks.gate import Contender, leaders
 from ..checks.protocol import Output
 from ..generation import OwnOptions
+from ..generation.defaults import given_options
 from ..generation.rules import UnfitTermsError, unfit_reason
 from ..length.budget import UNBOUNDED, Budget, LengthWarning, bound_keys
 from ..models.auto import control
@@ -29,6 +30,7 @@ from .without_model import answer_without_model
 _MOST_BATCH_TOKENS = 8192
 _DEFAULT_BATCH_SIZE = 32
 _MODEL_SETTINGS = ("prompt_prefix", "prompt_suffix", "fast")
+_OWN_OPTIONS = ("truncation", "progress")
 
 Results = list[dict[str, Any]]
 
@@ -193,14 +195,10 @@ class SeqCtlPipeline(Pipeline):
         """For `rows` of the budget."""
         numbers = [row // rungs for row in rows]
         distinct = list(dict.fromkeys(numbers))
-        options = {
-            key: value
-            for key, value in (self._forward_params | options).items()
-            if key not in ("truncation", "progress")
-        }
+        options = {key: value for key, value in (self._forward_params | options).items() if key not in _OWN_OPTIONS}
         options |= own.budget[rows].as_options() | {
             "return_dict_in_generate": False,
-            "keep": [own.terms[number] for number in numbers],
+            "keep": [own.terms[number] for number in numbers] if own.has_terms else None,
             "seed": own.seeds and [own.seeds[number] for number in numbers],
             "checks": [*own.own_checks, *{None: [], True: ["all"], False: ["none"]}[own.checks]],
         }
@@ -241,10 +239,15 @@ class SeqCtlPipeline(Pipeline):
         return _grouped(results, per_input)
 
     def save_pretrained(self, save_directory: str | Path, **kwargs: Any) -> None:
-        self.model.save_pretrained(save_directory, **kwargs)
+        """Save the model, with this pipeline's arguments of `generate` as its defaults."""
+        self._with_defaults().save_pretrained(save_directory, **kwargs)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> Any:
-        return self.model.push_to_hub(repo_id, **options)
+        return self._with_defaults().push_to_hub(repo_id, **options)
+
+    def _with_defaults(self) -> SeqCtlModel:
+        defaults = {key: value for key, value in given_options(self._forward_params).items() if key not in _OWN_OPTIONS}
+        return control(self.model, self.model.tokenizer, **defaults) if defaults else self.model
 
 
 def _as_sources(inputs: Any) -> list[Source]:

@@ -50,7 +50,7 @@ class Prompter:
         return next((style for style, prefix in self.styles.items() if prefix == self.prefix), None)
 
     def in_style(self, style: str | None) -> "Prompter":
-        if style not in self.styles:
+        if style is None or style not in self.styles:
             return self
         return type(self)(self.backbone, self.tokenizer, self.styles[style], self.suffix, self.styles)
 
@@ -60,6 +60,10 @@ class Prompter:
             ids = self.tokenizer.encode(character, add_special_tokens=False)
             self._spellable[character] = self.tokenizer.decode(ids).strip().casefold() == character.strip().casefold()
         return self._spellable[character]
+
+    def is_one_token(self, word: str) -> bool:
+        """Or one and a plural ending, after a space."""
+        return any(len(self.tokenizer.tokenize(" " + form)) == 1 for form in (word, word.removesuffix("s")))
 
     def can_read(self, text: str) -> bool:
         """Whether most of `text` survives the tokenizer, which may have a word and not its letters."""

@@ -12,7 +12,7 @@ from .beam import BeamSearch, Policy
 from .candidates import Rows
 from .choosing import Chooser, is_forbidden
 from .fit import FitPolicy
-from .record import Record
+from .record import ROOT, Record
 from .settings import SearchSettings
 from .start import Start
 
@@ -80,6 +80,11 @@ def back_up(start: Start, chooser: Chooser) -> None:
             by_width[width][owner] = lineage[kept_tokens(len(lineage) - 1, settings)]
     for width, nodes in by_width.items():
         _more_endings(start, nodes, with_beams(settings, width), record)
+
+
+def search_unsampled(start: Start, chooser: Chooser, owners: list[int]) -> None:
+    """For sampled beams that wrote nothing, as top-k and its kin may have left them no token that is allowed."""
+    _more_endings(start, dict.fromkeys(owners, ROOT), with_beams(chooser.settings, BEAMS), chooser.record)
 
 
 def find_allowed_endings(start: Start, chooser: Chooser, owners: list[int]) -> None:

@@ -172,6 +172,9 @@ class BeamSearch:
             belief = torch.where(is_eos, step.finished[ranked.rows], torch.where(stopped, 0.0, -torch.inf))
             nodes = rows.nodes[ranked.rows]
             self.record.finished.add(owners, nodes, ranked.tokens, scores, ranked.totals, log_probs, belief)
+            if settings.budget.units and not settings.fit:
+                only_eos = (step.scores > -torch.inf).sum(dim=1) <= len(settings.eos_ids)
+                self.record.forced_ends.update(rows.nodes[only_eos].tolist())
             if settings.criteria:
                 self.policy.stopped(self, step, ranked, stopped & counted)
         return ended | at_limit

@@ -111,4 +111,5 @@ class Chooser:
         if (is_chosen or kept != ids) and not forbidden:
             kept = kept + self.eos
         score = entry.total / (len(ids) + is_chosen) ** self.settings.length_penalty
+        shortened = shortened or entry.node in self.record.forced_ends
         return Hypothesis(kept, score, entry.log_prob, entry.belief, shortened, forbidden)

@@ -55,7 +55,8 @@ def _replay(
     rows, slots = torch.arange(len(generated), device=generated.device), rank_in_group(owners)
     decoder.advance(rows // (len(rows) // len(decoder.ids)), generated[:, :0])
     live = rows  # A row leaves at its token limit, which may be the end of its window.
-    all_logits, all_scores = [], []
+    all_logits: list[Tensor] = []
+    all_scores: list[Tensor] = []
     for step, tokens in enumerate(generated.T):
         logits, places = decoder.logits, rows[: len(live)]
         raw = logits.log_softmax(dim=1) if settings.width > 1 else logits

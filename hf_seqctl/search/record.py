@@ -105,6 +105,8 @@ class Record:
         self.finished = Entries()
         #: Prefixes that `fit` could stop after; valued as in `fit`.
         self.endings = Entries()
+        #: Prefixes after which a processor that holds the budget left nothing but EOS.
+        self.forced_ends: set[int] = set()
         #: [inputs]: the best stock score among candidates that the budget removed.
         self.best_blocked = torch.full((inputs,), -torch.inf, device=device)
         #: [inputs]: the prefix that the best of those would have continued.

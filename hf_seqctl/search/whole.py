@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from .backing_up import back_up, find_allowed_endings, search_from, with_beams
+from .backing_up import back_up, find_allowed_endings, search_from, search_unsampled, with_beams
 from .beam import BeamSearch, Policy
 from .candidates import Rows
 from .choosing import Chooser
@@ -41,6 +41,14 @@ def search(
     if settings.fit and settings.width == 1:
         back_up(start, chooser)
     results = chooser.results(owners, spares)
+    empty = [
+        owner
+        for owner, group in zip(owners, results, strict=True)
+        if group[0].shortened and group[0].ids == chooser.eos
+    ]
+    if empty and settings.fit and settings.sample and settings.width > 1:
+        search_unsampled(start, chooser, empty)
+        results = chooser.results(owners, spares)
     if insist and (stuck := [owner for owner, group in zip(owners, results, strict=True) if group[0].forbidden]):
         find_allowed_endings(start, chooser, stuck)
         return chooser.results(owners, spares)

@@ -1,5 +1,6 @@
 """A training recipe: one flat set of keys for Python, YAML and flags."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from itertools import islice
@@ -89,6 +90,21 @@ class Recipe(DataSource):
     trainer: dict[str, Any] = field(default_factory=dict)
     #: Likewise, arguments of `RnnSeq2SeqConfig`.
     rnn: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for key in ("no_budget_rate", "noise_replace", "noise_drop", "dropout"):
+            if not 0 <= (getattr(self, key) or 0) <= 1:
+                raise ValueError(f"{key} must be from 0 to 1, not {getattr(self, key)!r}.")
+        numbers = {"learning_rate": self.trainer.get("learning_rate")}
+        numbers |= {
+            key: getattr(self, key) for key in ("length_learning_rate", "length_jitter", "length_slack", "lora_rank")
+        }
+        for key, value in numbers.items():
+            if not 0 <= (value or 0) < math.inf:
+                raise ValueError(f"{key} must be a finite number of at least 0, not {value!r}.")
+        for key in ("generation", "styles", "tag_columns", "torch_optimizer_args"):
+            if not isinstance(getattr(self, key), dict):
+                raise ValueError(f"{key} must be a block such as {{name: value}}, not {getattr(self, key)!r}.")
 
     @classmethod
     def from_file(cls, path: str | Path, **overrides: Any) -> "Recipe":

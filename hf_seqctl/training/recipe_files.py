@@ -71,6 +71,8 @@ def typed(key: str, value: Any, annotation: str) -> Any:
     """Convert a flag's text, or a number such as 1e-3 that YAML reads as text, to the key's type."""
     if annotation == "str | None" and value == "null":
         return None
+    if "Strategy" in annotation and value in ("no", False):  # YAML reads it as false.
+        return "no"
     if isinstance(value, str) and annotation not in ("<class 'str'>", "str | None"):
         try:
             value = yaml.safe_load(value)

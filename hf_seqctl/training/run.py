@@ -1,7 +1,6 @@
 """A recipe from start to finish: the output folder, the data, training, saving."""
 
-import json
-import shutil
+from contextlib import nullcontext
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,26 +13,25 @@ from ..data.atomic import write_json
 from ..data.loading import Pairs
 from ..data.synthetic import load_synthetic
 from ..models.adapter.modeling_adapter import LengthAdapterModel
+from ..models.auto import AutoSeqCtlModel
 from ..models.modeling_seqctl import SeqCtlModel
 from .building import build_model
 from .collating import Collator
 from .examples import Examples
 from .recipe import NEW_RNN, Recipe
+from .run_folder import SUMMARY, check_folder, is_finished_for_good, last_whole_checkpoint, replacing_run
 from .trainer import SeqCtlTrainer
 
-#: Written last, so it also marks a finished run.
-SUMMARY = "training_summary.json"
 _CALIBRATION_ROWS = 16
 
 
 def train(recipe: Recipe) -> SeqCtlModel:
     """Train as `recipe` says, and save the model in its `output_dir`."""
     output = Path(recipe.output_dir)
-    if output.exists() and any(output.iterdir()) and not (recipe.resume or recipe.overwrite_output_dir):
-        raise FileExistsError(
-            f"{output} is not empty. Pass --resume to go on with its run, --overwrite_output_dir to replace it, "
-            "or another --output_dir."
-        )
+    with PartialState(cpu=recipe.uses_cpu).main_process_first():
+        check_folder(recipe)
+    if is_finished_for_good(recipe):
+        return AutoSeqCtlModel.from_pretrained(output, trust_remote_code=recipe.trust_remote_code)
     if recipe.first_phase is not None and recipe.model == NEW_RNN:
         if not (recipe.resume and Path(recipe.first_phase.output_dir, SUMMARY).exists()):
             train(recipe.first_phase)
@@ -62,13 +60,14 @@ def train(recipe: Recipe) -> SeqCtlModel:
         eval_dataset=validation and validation.rows,
         callbacks=[collator, *([EarlyStoppingCallback(patience)] if patience else [])],
     )
-    if recipe.overwrite_output_dir and not recipe.resume and arguments.should_save:
-        (output / SUMMARY).unlink(missing_ok=True)
-        for stale in output.glob("checkpoint-[0-9]*"):
-            shutil.rmtree(stale)
-    trainer.accelerator.wait_for_everyone()
-    result = trainer.train(resume_from_checkpoint=_last_whole_checkpoint(output) if recipe.resume else None)
-    trainer.save_model()
+    with (
+        replacing_run(output, recipe.overwrite_output_dir and not recipe.resume)
+        if arguments.should_save
+        else nullcontext()
+    ):
+        trainer.accelerator.wait_for_everyone()
+        result = trainer.train(resume_from_checkpoint=last_whole_checkpoint(output) if recipe.resume else None)
+        trainer.save_model()
     if recipe.streaming:
         examples.report()
     if arguments.should_save:
@@ -102,14 +101,3 @@ def _training_pairs(recipe: Recipe) -> Pairs:
     if recipe.swap_synthetic:
         synthetic = [rows.rename_columns({"source": "target", "target": "source"}) for rows in synthetic]
     return datasets.concatenate_datasets([pairs, *synthetic])
-
-
-def _last_whole_checkpoint(output: Path) -> str | None:
-    """The trainer's state is written last, so a checkpoint without a readable one was cut short."""
-    for folder in sorted(output.glob("checkpoint-[0-9]*"), key=lambda path: -int(path.name.split("-")[1])):
-        try:
-            json.loads((folder / "trainer_state.json").read_text())
-        except (OSError, ValueError):
-            continue
-        return str(folder)
-    return None

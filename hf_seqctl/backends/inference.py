@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
-from .batching import length_batches
+from ..runtime.batching import length_batches
+from .choice import exact_backend
 
 _MOST_TOKENS = 512
 _BATCH_TOKENS = 2048
@@ -24,9 +25,9 @@ class Inference:
     def __call__(self, sources: Sequence[str], texts: Sequence[str]) -> list[list[float]]:
         """For each pair, the probabilities of entailment and of contradiction."""
         rows = self.tokenizer(list(sources), list(texts), truncation=True, max_length=_MOST_TOKENS)
-        results = torch.zeros(len(texts), 2)
+        model, results = exact_backend(self.model).backend.model, torch.zeros(len(texts), 2)
         for batch in length_batches(list(map(len, rows["input_ids"])), len(texts), _BATCH_TOKENS):
             inputs = self.tokenizer.pad({key: [rows[key][row] for row in batch] for key in rows}, return_tensors="pt")
-            logits = self.model(**inputs.to(self.model.device)).logits
+            logits = model(**inputs.to(self.model.device)).logits
             results[batch] = logits.float().softmax(dim=1)[:, self._columns].cpu()
         return results.tolist()
