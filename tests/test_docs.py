@@ -47,7 +47,7 @@ STAND_INS = {
 NOT_RUN = {
     r"pip |python3? -m (venv|pip|spacy|nltk) |git clone |cd |\. |source ": "installs; test_install.py covers that",
     r"(python -m )?pytest\b|\.ci/run": "runs these tests",
-    r"python3? (benchmarks|recipes/shortening)/": "takes minutes on real data; the script must exist",
+    r"python3? (benchmarks|recipes/headline|recipes/shortening)/": "takes minutes on real data; the script must exist",
     r"accelerate launch ": "starts processes, which test_training.py covers; its flags and recipe must parse",
 }
 #: Added to each command that trains.

@@ -90,3 +90,17 @@ def test_the_shipped_model_plans_for_its_budget_and_adds_no_filler():
     lengths = [len(text.encode()) for text in headlines]
     assert 20 < lengths[0] <= 30 < lengths[1] <= 50 < lengths[2] <= 75 and not any(map(DANGLING.search, headlines))
     assert texts(write("The mayor resigned.", length_bytes=75)) == ["Mayor resigns"]
+
+
+@pytest.mark.real
+def test_the_default_model_keeps_what_matters():
+    shipped = (hf_seqctl.DEFAULT_MODEL, hf_seqctl.HEADLINE_MODEL)
+    assert sum(Path(folder, "added.safetensors").stat().st_size for folder in shipped) < 25_000_000
+    write = hf_seqctl.pipeline()
+    assert write("Cancel", length_chars=20) == [{"generated_text": "Cancel", "shortened": False, "review": []}]
+    notice = (
+        "Dear {first_name}, thank you for being a customer of ours for another year. We are writing to tell you that "
+        "your bill of $42.10 is now due. Please pay it by 3 May at https://orla.example/pay"
+    )
+    [message] = texts(write(notice, length_preset="sms"))
+    assert all(item in message for item in ("{first_name}", "$42.10", "https://orla.example/pay")), message

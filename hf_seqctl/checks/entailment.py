@@ -9,7 +9,9 @@ from ..backends.inference import Inference
 from .protocol import Check, Fault, Output
 
 MODEL = "cross-encoder/nli-deberta-v3-xsmall"
-LEAST_SUPPORT = 0.5
+LEAST_SUPPORT = MOST_DENIAL = 0.5
+#: The model seldom finds such a text entailed, even a good one, so only a contradiction counts.
+_ABOUT_A_PAGE = ("title", "description")
 
 
 @cache
@@ -24,4 +26,7 @@ class Entailment(Check):
     def faults(self, outputs: Sequence[Output]) -> list[Fault | None]:
         scores = _inference(self.device)([output.source for output in outputs], [output.text for output in outputs])
         fault = Fault("The source may not support what it says.", 10)
-        return [fault if support < LEAST_SUPPORT else None for support, _ in scores]
+        return [
+            fault if (denial > MOST_DENIAL if output.style in _ABOUT_A_PAGE else support < LEAST_SUPPORT) else None
+            for output, (support, denial) in zip(outputs, scores, strict=True)
+        ]

@@ -3,12 +3,9 @@
     python recipes/headline/prepare.py NEWS_FOLDER runs/headline-data
 
 Only rows whose `origin` is "allsides" are used, if there is such a column: the others have no permissive licence.
-The headlines of the shortening data are added, for their short and complete ones.
 """
 
 import argparse
-import json
-import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -21,9 +18,9 @@ from hf_seqctl.metrics.diversity import repeats_a_word
 from hf_seqctl.metrics.fitting import invented_terms
 
 #: The share of a headline's longer words that its source must have. Below it, a model learns to make things up.
-LEAST_SUPPORT = 0.85
-PUBLISHED_ROWS = 2400
-OWN_DATA = Path(__file__).parents[1] / "shortening" / "data"
+LEAST_SUPPORT = 0.6
+#: Headlines under this many bytes are rare, so each is used twice.
+SHORT = 38
 WORD = re.compile(r"[A-Za-z]+")
 #: A headline is still whole without what follows one of these.
 TRAILING_CLAUSE = re.compile(r",? (?:after|amid|ahead of|despite|following|during|because|while|but) |; |, (?=says )")
@@ -68,20 +65,13 @@ def is_faithful(headline: str, source: str) -> bool:
     )
 
 
-def examples(rows: Iterable[dict[str, str]], usual: dict[str, str]) -> Iterator[dict[str, object]]:
+def examples(rows: Iterable[dict[str, str]], usual: dict[str, str]) -> Iterator[dict[str, str]]:
     for row in rows:
         headline = sentence_case(row["target"].translate(PLAIN_QUOTES), row["source"], usual)
         shorter = [headline[: cut.start()] for cut in TRAILING_CLAUSE.finditer(headline)]
-        targets = [headline, *(text for text in shorter if text.count("'") != 1)]
-        if faithful := [target for target in targets if is_faithful(target, row["source"])]:
-            yield {"source": row["source"], "target": faithful}
-
-
-def own_examples() -> Iterator[dict[str, object]]:
-    for path in sorted(OWN_DATA.glob("train-*.jsonl")):
-        for row in map(json.loads, path.read_text(encoding="utf-8").splitlines()):
-            if row["job"] == "sentence" and row["titles"]:
-                yield {"source": row["source"], "target": row["titles"]}
+        for target in [headline, *(text for text in shorter if text.count("'") != 1)]:
+            if is_faithful(target, row["source"]):
+                yield from [{"source": row["source"], "target": target}] * (1 + (len(target.encode()) < SHORT))
 
 
 def main() -> None:
@@ -89,13 +79,11 @@ def main() -> None:
     parser.add_argument("news")
     parser.add_argument("output", type=Path)
     arguments = parser.parse_args()
-    news = datasets.load_dataset(arguments.news, split="train").filter(
-        lambda row: row.get("origin", "allsides") == "allsides"
-    )
-    published = list(examples(news, spellings(news["source"])))
-    random.Random(0).shuffle(published)
-    rows = datasets.Dataset.from_list([*published[:PUBLISHED_ROWS], *own_examples()])
-    rows.to_json(arguments.output / "train.jsonl", force_ascii=False)
+    splits = datasets.load_dataset(arguments.news).filter(lambda row: row.get("origin", "allsides") == "allsides")
+    usual = spellings(splits["train"]["source"])
+    for split in ("train", "validation"):
+        rows = datasets.Dataset.from_list(list(examples(splits[split], usual)))
+        rows.to_json(arguments.output / f"{split}.jsonl", force_ascii=False)
 
 
 if __name__ == "__main__":

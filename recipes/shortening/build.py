@@ -1,11 +1,8 @@
-"""Rebuild the shipped models: in about 50 minutes on two cores with bfloat16, and 10 more for the headline model.
+"""Rebuild the shipped shortening model, in about 45 minutes on two cores with bfloat16. A stopped build resumes.
 
-    python recipes/shortening/build.py [--news NEWS_FOLDER]
-
-A stopped build resumes. The headline model is rebuilt only with --news, which recipes/headline/README.md describes.
+python recipes/shortening/build.py
 """
 
-import argparse
 import subprocess
 import sys
 from pathlib import Path
@@ -34,17 +31,9 @@ def python(*arguments: str | Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--news", metavar="NEWS_FOLDER")
-    news = parser.parse_args().news
     python(RECIPES / "shortening" / "prepare.py", "runs/shortening-data")
     python("-m", "hf_seqctl.cli", "train", "shortening/train", "--resume")
-    python("-m", "hf_seqctl.cli", "augment", "shortening/teach")
-    export("runs/shortening-taught", hf_seqctl.DEFAULT_MODEL)
-    if news:
-        python(RECIPES / "headline" / "prepare.py", news, "runs/headline-data")
-        python("-m", "hf_seqctl.cli", "train", "headline/train", "--resume")
-        export("runs/headline", hf_seqctl.HEADLINE_MODEL)
+    export("runs/shortening", hf_seqctl.DEFAULT_MODEL)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,6 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     output = parser.parse_args().output
     write_rows(output / "train.jsonl", [one for row in read_rows("train") for one in examples(row)])
-    write_rows(output / "unlabelled.jsonl", [{"source": row["source"]} for row in read_rows("unlabelled")])
 
 
 if __name__ == "__main__":

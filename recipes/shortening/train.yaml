@@ -23,7 +23,7 @@ max_source_share: 1.0
 length_jitter: 4
 length_slack: 0.2 # a budget is a ceiling, not a length to fill
 no_budget_rate: 0.15 # the check for unfinished texts asks the model with no length told
-lora_rank: 12 # two models of this rank fit in 25 MB at half precision
+lora_rank: 12 # 10.6 MB at half precision
 dropout: 0.0
 
 bf16: true
