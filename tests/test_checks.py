@@ -10,7 +10,7 @@ import torch
 import hf_seqctl
 from hf_seqctl import Fault, Output
 from hf_seqctl.checks.gate import Contender, leaders
-from hf_seqctl.checks.meaning import Inventions, Language, Omissions
+from hf_seqctl.checks.meaning import Inventions, Language, Omissions, Repeats
 from hf_seqctl.cli import main
 from hf_seqctl.generation.checking import believer_without_length
 from hf_seqctl.search.belief import Belief
@@ -47,6 +47,12 @@ def test_a_link_is_always_missed_and_an_amount_only_if_it_had_room():
 
     assert reason(room=3) == 'It leaves out "orla.example/a".' and reason(room=3, style="title") is None
     assert reason(room=40) == 'It leaves out "orla.example/a", "$1,200".'
+
+
+def test_a_phone_number_or_a_link_said_twice_is_a_repeat():
+    for item in ("020 7946 0312", "a.example/b"):
+        assert Repeats().fault(Output(f"To rebook, use {item}.", f"Use {item}: {item}"))
+        assert not Repeats().fault(Output(f"To rebook, use {item}.", f"Use {item}"))
 
 
 def test_a_change_of_language():

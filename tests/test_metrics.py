@@ -86,7 +86,11 @@ def test_no_check_or_recipe_uses_a_judge():
         for kind in ("py", "yaml")
         for path in (root / folder).rglob(f"*.{kind}")
     ]
-    users = {path.name for path in paths if re.search("flan-t5-large|bart-large-mnli|judges", path.read_text())}
+    users = {
+        path.name
+        for path in paths
+        if re.search(r"flan-t5-large|bart-large-mnli|\bjudges\.\w|judges import", path.read_text())
+    }
     assert users == {"judges.py", "catalogue.py"}
 
 

@@ -43,7 +43,10 @@ class Repeats(Check):
         if found := repeat(text, source):
             return Fault(f"It repeats {_quoted([found])}.", 8, NoRepeats(source))
         if output.restates:
-            given, written = (Counter(words(without_items(one))) for one in (source, text))
+            given, written = (
+                Counter([*words(without_items(one)), *(item.text for item in find_items(one))])
+                for one in (source, text)
+            )
             if again := [word for word, count in written.items() if len(word) > 4 and count > max(given[word], 1)]:
                 return Fault(f"It repeats {_quoted(again)}.", 4)
         return None
