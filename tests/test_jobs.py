@@ -208,7 +208,7 @@ def test_a_running_job_notices_a_second_one_and_a_changed_input(echo, tmp_path, 
         with pytest.raises(OSError, match="still running"):
             generate_file(echo, source, output)
         save(source, ROWS[:1])
-        return [{"generated_text": ""} for _ in sources]
+        return [{"generated_text": "", "shortened": False, "review": []} for _ in sources]
 
     monkeypatch.setattr(Echo, "__call__", meanwhile)
     with pytest.raises(ValueError, match="changed during the job"):

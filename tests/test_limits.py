@@ -187,7 +187,7 @@ def write_script(text, family="byte_fallback", **options):
 def test_an_sms_is_one_full_segment(family, text, kept):
     """Case 15."""
     result = write_script(text, family, length_preset="sms", length_strategy="fixrng")
-    assert result == {"generated_text": text[:kept]}
+    assert result["generated_text"] == text[:kept] and result["shortened"]
 
 
 @pytest.mark.parametrize("options", [{}, {"num_beams": 3}, {"length_strategy": "fixrng"}])
@@ -236,4 +236,4 @@ def test_a_preset_and_an_encoding_are_saved_as_defaults(tmp_path):
     [result] = write("the sea")
     assert len(result["lines"]) == 2 and result["generated_text"].isascii() and not result["below_minimum"]
     assert "lines" not in write("the sea", length_preset=None, length_chars=60)[0]
-    assert write(" ", min_length_chars=None) == [{"generated_text": "", "lines": []}]
+    assert write(" ", min_length_chars=None) == [{"generated_text": "", "shortened": False, "review": [], "lines": []}]

@@ -103,7 +103,8 @@ def test_another_rows_minimum_changes_no_headline():
         "Archaeologists in Peru have uncovered a temple and several skeletons that are about four thousand years old.",
         "The central bank raised interest rates by a quarter of a point on Thursday, its third increase this year.",
     ]
-    assert write(leads, min_length_chars=[0, 0, 0, 1])[:3] == write(leads)[:3]
+    raised, plain = ([one["generated_text"] for one in write(leads, min_length_chars=[0, 0, 0, n])] for n in (1, 0))
+    assert raised[:3] == plain[:3]
 
 
 def test_a_row_with_no_terms_does_not_depend_on_a_neighbours():

@@ -59,5 +59,5 @@ def test_a_fast_beam_narrows_and_keeps_its_width_for_several_results(monkeypatch
         rows.clear()
         return hf_seqctl.control(stock, tok, fast=fast).generate(**inputs, **options), sum(rows)
 
-    assert 0 < generate(True)[1] < generate(False)[1]
+    assert 0 < generate(True)[1] < generate(False, length_bytes=999)[1]
     assert torch.equal(generate(True, num_return_sequences=2)[0], stock.generate(**inputs, num_return_sequences=2))

@@ -81,7 +81,7 @@ def test_a_model_learns_to_plan_its_length(keys, tmp_path, architecture, method,
     labels = batch.pop("labels")
     predicted = model(**batch, target_length=torch.arange(1, 9)).logits.argmax(dim=-1)
     assert ((predicted == labels) | (labels < 0)).all(dim=1).sum() >= 7
-    assert hf_seqctl.pipeline(model)("now ", length_words=4)[0]["generated_text"] == "go go go home"
+    assert hf_seqctl.pipeline(model)("now ", length_words=4, checks="none")[0]["generated_text"] == "go go go home"
 
 
 @pytest.mark.parametrize("path", RECIPES, ids=lambda path: f"{path.parent.name}/{path.name}")

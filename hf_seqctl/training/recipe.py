@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import Field, dataclass, field, fields
 from itertools import islice
 from pathlib import Path
@@ -10,8 +11,8 @@ from typing import Any
 import torch
 from transformers import PreTrainedConfig, Seq2SeqTrainingArguments
 
-from ..data.errors import MissingSplitError
-from ..data.loading import DataSource
+from ..data.errors import MissingColumnError, MissingSplitError
+from ..data.loading import DataSource, Pairs
 from ..models.rnn.configuration_rnn import RnnSeq2SeqConfig
 from .recipe_files import check_keys, read_recipe, typed
 
@@ -143,16 +144,20 @@ class Recipe(DataSource):
     def seed(self) -> int:
         return self.trainer.get("seed", 42)
 
-    @property
-    def extra_columns(self) -> list[str]:
-        return [*self.tag_columns.values(), *["style"] * bool(self.styles)]
+    def pairs(self, split: str) -> Pairs:
+        """With the columns of tags and, if the recipe has styles and the data names them, `style`."""
+        columns = list(self.tag_columns.values())
+        if self.styles:
+            with suppress(MissingColumnError):
+                return self.load(split, [*columns, "style"])
+        return self.load(split, columns)
 
     def validation_pairs(self) -> list[dict[str, Any]]:
         """The first `validation_rows`; none if the data set has no such split."""
         if not self.validation_rows or Path(self.dataset).is_file():
             return []
         try:
-            return list(islice(self.load("validation", self.extra_columns), self.validation_rows))
+            return list(islice(self.pairs("validation"), self.validation_rows))
         except MissingSplitError:
             return []
 

@@ -90,7 +90,7 @@ def publish(model: SeqCtlModel, recipe: Recipe) -> None:
 
 def _training_pairs(recipe: Recipe) -> Pairs:
     """The recipe's pairs, followed by its synthetic ones."""
-    pairs = recipe.load("train", recipe.extra_columns)
+    pairs = recipe.pairs("train")
     if not recipe.synthetic:
         if recipe.noise:
             raise ValueError("noise touches synthetic sources only, and the recipe names no synthetic data sets.")
