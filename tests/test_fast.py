@@ -73,7 +73,9 @@ def test_budgets_hold_in_every_mode(architecture):
 
 @pytest.mark.parametrize("architecture", ["t5", "gpt2"])
 def test_graphs_carry_lora_and_the_length_input(architecture, unrounded):
-    config = hf_seqctl.LengthAdapterConfig(max_trained_length=40, lora={"r": 2, "target_modules": "all-linear"})
+    config = hf_seqctl.LengthAdapterConfig(
+        max_trained_length=40, lora={"r": 2, "lora_alpha": 2, "target_modules": "all-linear"}
+    )
     model = hf_seqctl.LengthAdapterModel(config, tiny.model(architecture, TOK), TOK).eval()
     inputs = tiny.encode(model, TOK)
     assert sum(".lora_" in name for name in model.added_weights()) >= 16
