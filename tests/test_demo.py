@@ -34,7 +34,8 @@ def models(tmp_path_factory):
     folders = {}
     for seed, name in enumerate(("main", "reply", "reverse")):
         folders[name] = str(tmp_path_factory.mktemp(name))
-        hf_seqctl.control(tiny.model("t5", TOK, seed=seed, eos_bias=-20), TOK).save_pretrained(folders[name])
+        stock = tiny.model("t5", TOK, seed=seed, eos_bias=-20)
+        hf_seqctl.control(stock, TOK, checks="none").save_pretrained(folders[name])  # Or few lengths would differ.
     return folders
 
 

@@ -121,7 +121,7 @@ def test_importing_is_light_and_the_stock_classes_still_find_our_models(imports,
 model = transformers.AutoModelForSeq2SeqLM.from_pretrained({str(tmp_path)!r})
 assert type(model) is hf_seqctl.SeqCtlModel and hf_seqctl.hub.push_space
 write = transformers.pipeline("controlled-generation", model=model, tokenizer=model.tokenizer)
-assert write("the sea", length_bytes=9)[0]["generated_text"]
+assert write("the sea", min_length_bytes=3, length_bytes=9)[0]["generated_text"]
 """
     )
     subprocess.run([sys.executable, "-c", "import sys; " + program], check=True)
